@@ -1,25 +1,38 @@
 """sassbench analyze"""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from sassbench.cli.options import Expression, JsonPath, SnippetFile, TemplateSettings, Warps
+from sassbench.cli import options
 
 
+@click.command()
+@options.snippet_file
+@click.argument("other", type=Path, required=False)
+@options.expression
+@click.option("--arch", metavar="A", help="Default: the file's own; else sm_90.")
+@options.warps
+@options.kernel
+@options.template_settings
+@click.option("--listing/--no-listing", default=True, help="Print each loop's annotated code.")
+@options.json
 def command(
-    file: SnippetFile = None,
-    other: Annotated[Path | None, typer.Argument(metavar="[OTHER]", help="A second file: show what changed.")] = None,
-    expression: Expression = None,
-    arch: Annotated[str | None, typer.Option(metavar="A", help="Default: the file's own; else sm_90.")] = None,
-    warps: Warps = 1,
-    kernel: Annotated[str | None, typer.Option(metavar="NAME", help="Only kernels whose name holds this.")] = None,
-    settings: TemplateSettings = None,
-    listing: Annotated[bool, typer.Option(help="Print each loop's annotated code.")] = True,
-    json: JsonPath = None,
+    file: str | None,
+    other: Path | None,
+    expression: Sequence[str],
+    arch: str | None,
+    warps: int,
+    kernel: str | None,
+    settings: Sequence[str],
+    listing: bool,
+    json: str | None,
 ) -> None:
-    """Predict the cycles of a snippet, or of each loop in a cubin, and say where they are lost. Needs no GPU."""
+    """Predict the cycles of a snippet, or of each loop in a cubin, and say where they are lost. Needs no GPU.
+
+    A FILE of - is standard input. With an OTHER file, show what changed.
+    """
     from sassbench.assembly.analyze import analyze
     from sassbench.cli.output import STANDARD_OUTPUT, require_outputs, write_output
     from sassbench.cli.show_analysis import show_analysis, show_changes, side_by_side

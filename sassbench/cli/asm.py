@@ -1,46 +1,47 @@
 """sassbench asm"""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+
+from sassbench.cli import options
 
 _MOST_WARNINGS = 20
 _SECOND_FORM = "this cubin also holds its kernels in a second, unedited form (.nv.capmerc), which a driver may prefer"
 
 
+@click.command()
+@click.argument("file", type=Path)
+@click.option("--output", "-o", type=Path, required=True, metavar="OUT.cubin", help="The cubin to write.")
+@click.option(
+    "--arch",
+    "-arch",
+    metavar="A",
+    help="Such as 75 or sm_90. Default: the source's .arch or the base's; else sm_90 (turingas: sm_75).",
+)
+@click.option("--into", type=Path, metavar="BASE.cubin", help="Replace kernels in a copy of this cubin; keep all else.")
+@options.dialect
+@options.allow_python
+@click.option("--name", "--kernel-name", "-name", metavar="K", help="The kernel's name, if the source has none.")
+@click.option(
+    "--include",
+    "-inc",
+    type=Path,
+    multiple=True,
+    metavar="FILE.py",
+    help="Python to run before a turingas source; repeatable.",
+)
 def command(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The SASS source.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.cubin", help="The cubin to write.")],
-    arch: Annotated[
-        str | None,
-        typer.Option(
-            "--arch",
-            "-arch",
-            metavar="A",
-            help="Such as 75 or sm_90. Default: the source's .arch or the base's; else sm_90 (turingas: sm_75).",
-        ),
-    ] = None,
-    into: Annotated[
-        Path | None, typer.Option(metavar="BASE.cubin", help="Replace kernels in a copy of this cubin; keep all else.")
-    ] = None,
-    dialect: Annotated[str, typer.Option(metavar="native|turingas", help="How the source is written.")] = "native",
-    allow_python: Annotated[
-        bool, typer.Option("--allow-python", help="Run the Python in a turingas source. Only for files you trust.")
-    ] = False,
-    name: Annotated[
-        str | None,
-        typer.Option(
-            "--name", "--kernel-name", "-name", metavar="K", help="The kernel's name, if the source has none."
-        ),
-    ] = None,
-    include: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--include", "-inc", metavar="FILE.py", help="Python to run before a turingas source; repeatable."
-        ),
-    ] = None,
+    file: Path,
+    output: Path,
+    arch: str | None,
+    into: Path | None,
+    dialect: str,
+    allow_python: bool,
+    name: str | None,
+    include: Sequence[Path],
 ) -> None:
     """Assemble SASS into a cubin, and warn of hazards. Needs no GPU."""
     from sassbench.analysis.hazards import find_hazards
@@ -59,7 +60,7 @@ def command(
         dialect=dialect,
         allow_python=allow_python,
         name=name,
-        include=include or (),
+        include=include,
     )
     write_whole(output, cubin)
     hazards = [hazard for kernel in kernels for hazard in find_hazards(kernel)]

@@ -1,29 +1,29 @@
 """sassbench build"""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from sassbench.cli.options import Backend, Probes, Settings
+from sassbench.cli import options
 from sassbench.errors import SassbenchError
 
 
-def command(
-    probes: Probes,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")],
-    arch: Annotated[str, typer.Option(metavar="A", help="Such as 75 or sm_90.")] = "90",
-    backend: Backend = "auto",
-    settings: Settings = None,
-) -> None:
+@click.command()
+@options.probes
+@click.option("--output", "-o", type=Path, required=True, metavar="DIR", help="The folder to write into.")
+@click.option("--arch", default="90", metavar="A", help="Such as 75 or sm_90.")
+@options.backend
+@options.settings
+def command(probes: Sequence[str], output: Path, arch: str, backend: str, settings: Sequence[str]) -> None:
     """Write the source and the cubin of each of a probe's kernels. Needs no GPU."""
     from sassbench.cli.output import progress_bar
     from sassbench.probes.axes import split_settings
     from sassbench.probes.build import build
 
     with progress_bar() as progress:
-        axes = split_settings(settings or ())
+        axes = split_settings(settings)
         built = build(probes, output, arch=arch, backend=backend, axes=axes, progress=progress)
     for warning in built.warnings:
         print(f"warning: {warning}", file=sys.stderr)

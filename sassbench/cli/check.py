@@ -2,23 +2,22 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+
+from sassbench.cli import options
 
 
-def command(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A SASS source or a cubin.")],
-    arch: Annotated[
-        str | None,
-        typer.Option("--arch", metavar="A", help="Such as 75 or sm_90. Default: the file's own; else sm_90."),
-    ] = None,
-    dialect: Annotated[str, typer.Option(metavar="native|turingas", help="How a source is written.")] = "native",
-    allow_python: Annotated[
-        bool, typer.Option("--allow-python", help="Run the Python in a turingas source. Only for files you trust.")
-    ] = False,
-) -> None:
-    """Find hazards: short stalls, missing waits, stale reuse, undeclared registers, no EXIT. Needs no GPU."""
+@click.command()
+@click.argument("file", type=Path)
+@click.option("--arch", metavar="A", help="Such as 75 or sm_90. Default: the file's own; else sm_90.")
+@options.dialect
+@options.allow_python
+def command(file: Path, arch: str | None, dialect: str, allow_python: bool) -> None:
+    """Find hazards in a source or a cubin. Needs no GPU.
+
+    They are short stalls, missing waits, stale reuse, undeclared registers and paths with no EXIT.
+    """
     from sassbench.analysis.hazards import find_hazards, unchecked
     from sassbench.assembly.assemble import load_kernels
 
@@ -35,7 +34,7 @@ def command(
     size = _counted(sum(len(kernel.instructions) for kernel in kernels), "instruction")
     print(f"{_counted(len(hazards), 'hazard')} in {_counted(len(kernels), 'kernel')}, {size}", file=sys.stderr)
     if hazards:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _counted(count: int, noun: str) -> str:

@@ -1,19 +1,22 @@
 """sassbench compare"""
 
+import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 
-def command(
-    files: Annotated[list[Path], typer.Argument(metavar="A.json [B.json...]", help="Result files; A is the baseline.")],
-    published: Annotated[bool, typer.Option("--published", help="Compare with other people's figures.")] = False,
-    tolerance: Annotated[float, typer.Option(metavar="PERCENT", help="A change up to this is noise.")] = 3.0,
-    headline: Annotated[bool, typer.Option("--headline", help="Leave out the points of sweeps.")] = False,
-    every_row: Annotated[bool, typer.Option("--all", help="Also list the sweep points that are within noise.")] = False,
-) -> None:
-    """Compare result files row by row; exit 1 if a figure got worse. Three or more runs are held to their median."""
+@click.command()
+@click.argument("files", type=Path, nargs=-1, required=True, metavar="A.json [B.json...]")
+@click.option("--published", is_flag=True, help="Compare with other people's figures.")
+@click.option("--tolerance", default=3.0, metavar="PERCENT", help="A change up to this is noise.")
+@click.option("--headline", is_flag=True, help="Leave out the points of sweeps.")
+@click.option("--all", "every_row", is_flag=True, help="Also list the sweep points that are within noise.")
+def command(files: tuple[Path, ...], published: bool, tolerance: float, headline: bool, every_row: bool) -> None:
+    """Compare result files row by row; exit 1 if a figure got worse.
+
+    A is the baseline. Three or more runs are held to their median.
+    """
     from sassbench.cli.output import console, print_table
     from sassbench.reporting.compare import compare
     from sassbench.reporting.comparison_tables import difference_table, published_tables, verdict_lines
@@ -38,4 +41,4 @@ def command(
     for line in verdict_lines(comparison):
         console().print(line)
     if comparison.regressions:
-        raise typer.Exit(1)
+        sys.exit(1)

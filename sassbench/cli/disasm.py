@@ -2,18 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 
-def command(
-    file: Annotated[Path, typer.Argument(metavar="FILE.cubin", help="A cubin, from CUDA 11 to 13 or from sassbench.")],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="OUT.sass", help="Write here instead of printing.")
-    ] = None,
-) -> None:
-    """Turn a cubin into a listing that you can edit and assemble again."""
+@click.command()
+@click.argument("file", type=Path, metavar="FILE.cubin")
+@click.option("--output", "-o", type=Path, metavar="OUT.sass", help="Write here instead of printing.")
+def command(file: Path, output: Path | None) -> None:
+    """Turn a cubin into a listing that you can edit and assemble again. It may be from CUDA 11 to 13."""
     from sassbench.assembly.disassemble import disassemble
     from sassbench.files import require_distinct, require_writable, write_whole
 

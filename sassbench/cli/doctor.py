@@ -1,6 +1,9 @@
 """sassbench doctor"""
 
+import click
 
+
+@click.command()
 def command() -> None:
     """Say what is installed, what is missing, and how to fix it."""
     from sassbench.cli.output import print_table

@@ -1,14 +1,12 @@
 """sassbench list"""
 
-from typing import Annotated
-
-import typer
+import click
 
 
-def command(
-    probe: Annotated[str | None, typer.Argument(metavar="[PROBE]", help="Show its method, axes and defaults.")] = None,
-) -> None:
-    """List the probes, or describe one."""
+@click.command()
+@click.argument("probe", required=False)
+def command(probe: str | None) -> None:
+    """List the probes, or describe one: its method, axes and defaults."""
     from sassbench.probes.catalogue import describe_probes, list_probes
 
     if probe is None:

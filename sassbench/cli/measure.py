@@ -1,32 +1,44 @@
 """sassbench measure"""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
-from sassbench.cli.options import AllowHazards, Expression, JsonPath, SnippetFile, TemplateSettings, Warps
+from sassbench.cli import options
 from sassbench.errors import SassbenchError
 
 
+@click.command()
+@options.snippet_file
+@options.expression
+@click.option("--setup", default="", metavar="SASS", help="Lines that run before the timing starts.")
+@options.warps
+@options.template_settings
+@click.option("--registers", is_flag=True, help="Show the registers that it leaves.")
+@click.option("--arch", metavar="A", help="Default: the GPU's.")
+@options.device
+@click.option("--timeout", default=5.0, metavar="SECONDS", help="Stop a launch after this long.")
+@options.json
+@options.csv
+@options.allow_hazards
 def command(
-    context: typer.Context,
-    file: SnippetFile = None,
-    expression: Expression = None,
-    setup: Annotated[str, typer.Option(metavar="SASS", help="Lines that run before the timing starts.")] = "",
-    warps: Warps = 1,
-    settings: TemplateSettings = None,
-    registers: Annotated[bool, typer.Option("--registers", help="Show the registers that it leaves.")] = False,
-    arch: Annotated[str | None, typer.Option(metavar="A", help="Default: the GPU's.")] = None,
-    device: Annotated[int, typer.Option(metavar="N", help="The GPU.")] = 0,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Stop a launch after this long.")] = 5,
-    json: JsonPath = None,
-    csv: Annotated[str | None, typer.Option(metavar="FILE|-", help="Write the rows as CSV.")] = None,
-    allow_hazards: AllowHazards = False,
+    file: str | None,
+    expression: Sequence[str],
+    setup: str,
+    warps: int,
+    settings: Sequence[str],
+    registers: bool,
+    arch: str | None,
+    device: int,
+    timeout: float,
+    json: str | None,
+    csv: str | None,
+    allow_hazards: bool,
 ) -> None:
-    """Time your own SASS on the GPU, as the body of a loop."""
+    """Time your own SASS on the GPU, as the body of a loop. A FILE of - is standard input."""
     from sassbench.device.gpu import head_start
 
-    context.with_resource(head_start(device))
+    click.get_current_context().with_resource(head_start(device))
     from sassbench.cli.output import STANDARD_OUTPUT, progress_bar, require_outputs, write_output
     from sassbench.cli.show_snippet import show_measurement
     from sassbench.cli.snippet_input import snippet_source, template_variables

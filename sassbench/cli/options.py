@@ -1,26 +1,30 @@
 """The options that several commands have."""
 
-from typing import Annotated
+import click
 
-import typer
-
-Probes = Annotated[list[str], typer.Argument(metavar="PROBE...|all", help="`sassbench list` shows them.")]
-Backend = Annotated[
-    str, typer.Option(metavar="auto|sass|turingas|cuda|opencl", help="What makes the kernels.", show_default=False)
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", metavar="AXIS=V1,V2", help="Set an axis, or PROBE.AXIS for one probe alone; 1..8 is a range."
-    ),
-]
-JsonPath = Annotated[
-    str | None, typer.Option("--json", metavar="FILE|-", help="Write a result file; - is standard output.")
-]
-AllowHazards = Annotated[bool, typer.Option("--allow-hazards", help="Launch code that has hazards.")]
-SnippetFile = Annotated[str | None, typer.Argument(metavar="[FILE|-]", help="The code; - is standard input.")]
-Expression = Annotated[list[str] | None, typer.Option("-e", metavar="SASS", help="The code itself; repeatable.")]
-Warps = Annotated[int, typer.Option(metavar="N", help="Warps on the SM, spread over its schedulers.")]
-TemplateSettings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=V1,V2", help="Sweep a variable of a Jinja2 template.")
-]
+probes = click.argument("probes", nargs=-1, required=True, metavar="PROBE...|all")
+backend = click.option(
+    "--backend", default="auto", metavar="auto|sass|turingas|cuda|opencl", help="What makes the kernels."
+)
+settings = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="AXIS=V1,V2",
+    help="Set an axis, or PROBE.AXIS for one probe alone; 1..8 is a range.",
+)
+json = click.option("--json", metavar="FILE|-", help="Write a result file; - is standard output.")
+csv = click.option("--csv", metavar="FILE|-", help="Write the rows as CSV.")
+allow_hazards = click.option("--allow-hazards", is_flag=True, help="Launch code that has hazards.")
+dialect = click.option("--dialect", default="native", metavar="native|turingas", help="How a source is written.")
+allow_python = click.option(
+    "--allow-python", is_flag=True, help="Run the Python in a turingas source. Only for files you trust."
+)
+device = click.option("--device", default=0, metavar="N", help="The GPU.")
+kernel = click.option("--kernel", metavar="NAME", help="Only kernels whose name holds this.")
+snippet_file = click.argument("file", required=False, metavar="[FILE|-]")
+expression = click.option("-e", "expression", multiple=True, metavar="SASS", help="The code itself; repeatable.")
+warps = click.option("--warps", default=1, metavar="N", help="Warps on the SM, spread over its schedulers.")
+template_settings = click.option(
+    "--set", "settings", multiple=True, metavar="NAME=V1,V2", help="Sweep a variable of a Jinja2 template."
+)

@@ -2,19 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 
-def command(
-    files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[RESULTS.json...]", help="Default: the shipped H100 results.")
-    ] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The page.")] = Path("report.html"),
-) -> None:
-    """Write one self-contained HTML page from result files."""
+@click.command()
+@click.argument("files", type=Path, nargs=-1, metavar="[RESULTS.json...]")
+@click.option("--output", "-o", type=Path, default="report.html", metavar="FILE", help="The page.")
+def command(files: tuple[Path, ...], output: Path) -> None:
+    """Write one self-contained HTML page from result files. With none, it shows the shipped H100 results."""
     from sassbench.reporting.report import report
 
-    report(files or (), output)
+    report(files, output)
     print(f"wrote {output}", file=sys.stderr)

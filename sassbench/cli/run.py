@@ -1,37 +1,43 @@
 """sassbench run"""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from sassbench.cli.options import AllowHazards, Backend, JsonPath, Probes, Settings
-from sassbench.errors import InputError, NoGpuError, SassbenchError
-
-_INTERRUPTED = 130
+from sassbench.cli import options
+from sassbench.errors import INTERRUPTED_EXIT_CODE, InputError, NoGpuError, SassbenchError
 
 
+@click.command()
+@options.probes
+@click.option("--arch", metavar="A", help="Such as 75 or sm_90. Default: the GPU's, or sm_90 with none.")
+@click.option("--device", metavar="N|all", help="Measure on this GPU, or fail.")
+@options.backend
+@options.settings
+@click.option("--predict", is_flag=True, help="Use the timing model even if a GPU fits.")
+@options.json
+@options.csv
+@click.option("--plot", type=Path, metavar="FILE", help="Draw the results: .png, .svg or .pdf.")
+@options.allow_hazards
 def command(
-    context: typer.Context,
-    probes: Probes,
-    arch: Annotated[
-        str | None, typer.Option(metavar="A", help="Such as 75 or sm_90. Default: the GPU's, or sm_90 with none.")
-    ] = None,
-    device: Annotated[str | None, typer.Option(metavar="N|all", help="Measure on this GPU, or fail.")] = None,
-    backend: Backend = "auto",
-    settings: Settings = None,
-    predict: Annotated[bool, typer.Option("--predict", help="Use the timing model even if a GPU fits.")] = False,
-    json: JsonPath = None,
-    csv: Annotated[str | None, typer.Option(metavar="FILE|-", help="Write the rows as CSV.")] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the results: .png, .svg or .pdf.")] = None,
-    allow_hazards: AllowHazards = False,
+    probes: Sequence[str],
+    arch: str | None,
+    device: str | None,
+    backend: str,
+    settings: Sequence[str],
+    predict: bool,
+    json: str | None,
+    csv: str | None,
+    plot: Path | None,
+    allow_hazards: bool,
 ) -> None:
-    """Measure probes on a GPU, or predict them where no GPU fits."""
+    """Measure probes on a GPU, or predict them where no GPU fits. `sassbench list` shows the probes."""
     from sassbench.device.gpu import head_start
 
     if not predict and backend != "opencl" and isinstance(index := _device(device) or 0, int):
-        context.with_resource(head_start(index))
+        click.get_current_context().with_resource(head_start(index))
     from sassbench.cli.output import STANDARD_OUTPUT, progress_bar, require_outputs, write_output
     from sassbench.cli.show_results import show_results
     from sassbench.probes.axes import split_settings
@@ -50,7 +56,7 @@ def command(
                 arch=arch,
                 device=_device(device),
                 backend=backend,
-                axes=split_settings(settings or ()),
+                axes=split_settings(settings),
                 predict=predict,
                 allow_hazards=allow_hazards,
                 progress=progress,
@@ -73,7 +79,7 @@ def command(
             print(f"warning: {error}", file=sys.stderr)
     if interrupted:
         print("interrupted: the results so far are kept", file=sys.stderr)
-        raise typer.Exit(_INTERRUPTED)
+        sys.exit(INTERRUPTED_EXIT_CODE)
     if names := unanswered(results):
         raise NoGpuError(f"no prediction for {', '.join(names)}, which only a GPU can answer: {results.not_measured}")
     if failed := [row for each in results.runs for row in each.rows if row.status == "failed"]:

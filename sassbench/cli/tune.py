@@ -3,20 +3,22 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from sassbench.cli import options
 from sassbench.errors import InputError
 
 
+@click.command()
+@click.argument("file", type=Path, metavar="IN")
+@click.option("--output", "-o", type=Path, required=True, metavar="OUT", help="A cubin or a listing, as IN is.")
+@options.kernel
+@click.option("--rename", multiple=True, metavar="R4=R9", help="By hand: rename; repeatable.")
+@click.option("--swap", multiple=True, metavar="R4,R5", help="By hand: swap; repeatable.")
+@click.option("--arch", metavar="A", help="For a listing with no .arch.")
 def command(
-    file: Annotated[Path, typer.Argument(metavar="IN", help="A cubin, or a listing.")],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Of the same kind as IN.")],
-    kernel: Annotated[str | None, typer.Option(metavar="NAME", help="Only kernels whose name holds this.")] = None,
-    rename: Annotated[list[str] | None, typer.Option(metavar="R4=R9", help="By hand: rename; repeatable.")] = None,
-    swap: Annotated[list[str] | None, typer.Option(metavar="R4,R5", help="By hand: swap; repeatable.")] = None,
-    arch: Annotated[str | None, typer.Option(metavar="A", help="For a listing with no .arch.")] = None,
+    file: Path, output: Path, kernel: str | None, rename: Sequence[str], swap: Sequence[str], arch: str | None
 ) -> None:
     """Make compiled kernels faster through better registers and order, with bit-identical results. Needs no GPU."""
     from sassbench.cli.output import console, progress_bar
@@ -39,9 +41,9 @@ def command(
     out.print(f"Wrote {output}. Kernels changed: {len(tuned.registers)}{proven * bool(tuned.registers)}.")
 
 
-def _pairs(options: Sequence[str] | None) -> list[tuple[str, str]]:
+def _pairs(given: Sequence[str]) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
-    for option in options or ():
+    for option in given:
         names = re.split(r"\s*[=,:]\s*", option.strip())
         if len(names) % 2:
             raise InputError(f"'{option}' is not a pair of registers, such as R4=R9")

@@ -1,23 +1,28 @@
 """sassbench verify"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from sassbench.cli import options
 from sassbench.errors import SassbenchError
 
 
-def command(
-    original: Annotated[Path, typer.Argument(metavar="ORIGINAL.cubin")],
-    tuned: Annotated[Path, typer.Argument(metavar="TUNED.cubin")],
-    launch: Annotated[Path, typer.Argument(metavar="LAUNCH.toml", help="Kernel, grid, block and arguments.")],
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="For the random inputs.")] = 0,
-    repeats: Annotated[int, typer.Option(metavar="N", help="Timed launches of each.")] = 20,
-    device: Annotated[int, typer.Option(metavar="N", help="The GPU.")] = 0,
-    timeout: Annotated[float, typer.Option(min=0.1, max=3600, metavar="SECONDS", help="Stop after this long.")] = 60,
-) -> None:
-    """Run two cubins on the same random inputs, compare their outputs bit for bit, and time them."""
+@click.command()
+@click.argument("original", type=Path, metavar="ORIGINAL.cubin")
+@click.argument("tuned", type=Path, metavar="TUNED.cubin")
+@click.argument("launch", type=Path, metavar="LAUNCH.toml")
+@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For the random inputs.")
+@click.option("--repeats", default=20, metavar="N", help="Timed launches of each.")
+@options.device
+@click.option(
+    "--timeout", type=click.FloatRange(0.1, 3600), default=60, metavar="SECONDS", help="Stop after this long."
+)
+def command(original: Path, tuned: Path, launch: Path, seed: int, repeats: int, device: int, timeout: float) -> None:
+    """Run two cubins on the same random inputs, compare their outputs bit for bit, and time them.
+
+    LAUNCH.toml gives the kernel, grid, block and arguments.
+    """
     from sassbench.tuning.launch_file import read_launch
     from sassbench.tuning.verify import verify
 
