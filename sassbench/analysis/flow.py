@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from sassbench.sass.batches import with_opcode
 from sassbench.sass.effects import is_guarded
 from sassbench.sass.instruction import WORD_BYTES, Instruction
 from sassbench.sass.kernel import Kernel
@@ -47,8 +48,7 @@ class _Jump(NamedTuple):
 
 def flow_graph(kernel: Kernel) -> Flow:
     count = len(kernel.instructions)
-    opcodes = flow_opcodes(kernel.arch)
-    candidates = [index for index, instruction in enumerate(kernel.instructions) if instruction[0] in opcodes]
+    candidates = with_opcode(kernel.instructions, *flow_opcodes(kernel.arch))
     jumps = {index: jump for index in candidates if (jump := _jump(kernel, index))}
     leaders = {0, count, *kernel.functions, *(index + 1 for index in jumps)}
     bounds = sorted(leaders.union(*(jump.targets for jump in jumps.values())))

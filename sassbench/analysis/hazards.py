@@ -19,6 +19,7 @@ from sassbench.analysis.reuse import stale_reads
 from sassbench.analysis.schedule import schedule
 from sassbench.analysis.scoreboards import Pending, State, conflicts, follow_scoreboards
 from sassbench.analysis.usage import SCOREBOARD_DELAY, Usage, following, usage_of
+from sassbench.sass.batches import controls_of
 from sassbench.sass.control import Control
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel
@@ -55,7 +56,7 @@ def find_hazards(kernel: Kernel) -> list[Hazard]:
     if not kernel.instructions:
         return [Hazard("exit", 0, "the kernel has no instructions: it needs an EXIT", kernel.name, kernel.file, 0)]
     usage = usage_of(kernel)
-    controls = [instruction.control or Control() for instruction in kernel.instructions]
+    controls = controls_of(kernel.instructions)
     findings = {
         "stall": _short_stalls(usage, controls),
         "scoreboard": chain(_early_waits(usage, controls), _missing_waits(usage, controls)),
@@ -100,8 +101,9 @@ def _short_stalls(usage: Usage, controls: list[Control]) -> Iterator[_Finding]:
 
 
 def _early_waits(usage: Usage, controls: list[Control]) -> Iterator[_Finding]:
-    for index, (stall, _, write, read, _) in enumerate(controls):
-        if (stall < SCOREBOARD_DELAY and write != read) or (stall < SCOREBOARD_DELAY and write is not None):
+    for index in [index for index, control in enumerate(controls) if control.stall < SCOREBOARD_DELAY]:
+        write, read = controls[index].write, controls[index].read
+        if write is not None or read is not None:
             for after in following(usage, index):
                 for scoreboard, endangered in (write, usage.reads[after]), (read, 0):
                     at_risk = usage.writes[index] & endangered or usage.writes[after] & (

@@ -35,7 +35,7 @@ class Dependence(NamedTuple):
     second_name: str
 
 
-class _Port(NamedTuple):
+class Port(NamedTuple):
     """Registers of one operand that are read, or written, at the same time."""
 
     operand: int
@@ -58,8 +58,8 @@ class Profile:
     forwards: bool
     minimum_stall: int
     drains: str  # the queue that has read all its sources once this has run
-    reads: tuple[_Port, ...]
-    writes: tuple[_Port, ...]
+    reads: tuple[Port, ...]
+    writes: tuple[Port, ...]
 
 
 _profiles: dict[tuple[object, ...], Profile] = {}
@@ -157,7 +157,7 @@ def lowest_register(bits: int) -> Register:
     return Register(file, position - _FIRST_BIT[file])
 
 
-def _occupied(instruction: Instruction, ports: tuple[_Port, ...]) -> list[tuple[int, str, Names]]:
+def _occupied(instruction: Instruction, ports: tuple[Port, ...]) -> list[tuple[int, str, Names]]:
     operands = instruction.operands
     return [
         (bits[0 if register is None else operands[operand].registers[register].number], file, names)
@@ -205,7 +205,7 @@ def _profile(arch: Arch, roles: Roles, unit: str, stall: int, drains: str) -> Pr
     )
 
 
-def _ports(field: Field, units: Names) -> Iterator[_Port]:
+def _ports(field: Field, units: Names) -> Iterator[Port]:
     role = "" if field.role in ("", RESULT) else f"_{field.role}"
     names = tuple(dict.fromkeys(name for unit in units for name in (unit + role, unit)))
     high = (f"{names[0]}_high", *names)
@@ -215,7 +215,7 @@ def _ports(field: Field, units: Names) -> Iterator[_Port]:
         parts = [(0, field.count, high if field.written and field.count == 1 and units[0] == "wide" else names)]
     for offset, count, part_names in parts:
         bits = _bits_by_number(field.file, field.offset + offset, count)
-        yield _Port(field.operand, field.index, bits, field.file, part_names)
+        yield Port(field.operand, field.index, bits, field.file, part_names)
 
 
 @cache

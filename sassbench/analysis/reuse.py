@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from sassbench.analysis.latency import register_bits
 from sassbench.analysis.usage import Usage, following
+from sassbench.sass.batches import indices_where
 from sassbench.sass.effects import Access, effects
-from sassbench.sass.instruction import Register
+from sassbench.sass.instruction import Register, has_reuse
 
 _BANKS = 2
 _SEARCH_LIMIT = 32  # instructions
@@ -20,11 +21,8 @@ class StaleRead(NamedTuple):
 
 
 def stale_reads(usage: Usage) -> Iterator[StaleRead]:
-    for index, instruction in enumerate(usage.kernel.instructions):
-        for operand in instruction[2]:
-            if operand[4]:
-                yield from _from_flags(usage, index)
-                break
+    for index in indices_where(usage.kernel.instructions, has_reuse):
+        yield from _from_flags(usage, index)
 
 
 def _from_flags(usage: Usage, flagged: int) -> Iterator[StaleRead]:

@@ -7,8 +7,9 @@ from itertools import accumulate, cycle
 from sassbench.analysis.distances import short_pairs
 from sassbench.analysis.scoreboards import LATE_READS, State, conflicts, follow_scoreboards
 from sassbench.analysis.usage import SCOREBOARD_DELAY, Usage, following, usage_of
+from sassbench.sass.batches import controls_of, is_scheduled
 from sassbench.sass.control import MAX_STALL, SCOREBOARDS, Control
-from sassbench.sass.instruction import Instruction
+from sassbench.sass.instruction import Instruction, has_reuse
 from sassbench.sass.kernel import Kernel
 
 MAX_STALL_WITHOUT_YIELD = 11
@@ -21,7 +22,7 @@ Pads = set[tuple[int, int]]  # the instructions that need a NOP beside them, and
 
 def schedule(kernel: Kernel) -> Kernel:
     """Written prefixes stay. A NOP is added beside an unprefixed line where no stall or wait can do the job."""
-    if all(instruction.control for instruction in kernel.instructions):
+    if is_scheduled(kernel.instructions):
         return kernel
     while True:
         usage = usage_of(kernel)
@@ -34,7 +35,7 @@ def schedule(kernel: Kernel) -> Kernel:
 
 def safe_stalls(kernel: Kernel) -> list[int] | None:
     """Each written stall, raised as far as the dependences need; None if that would take a NOP."""
-    controls = [instruction.control or Control() for instruction in kernel.instructions]
+    controls = controls_of(kernel.instructions)
     bare = replace(kernel, instructions=tuple(each._replace(control=None) for each in kernel.instructions))
     pads: Pads = set()
     stalls = _stalls(usage_of(bare), controls, pads)
@@ -46,10 +47,6 @@ def _finished(instruction: Instruction, control: Control, stall: int) -> Instruc
         return instruction
     yields = stall >= YIELD_FROM and not has_reuse(instruction)
     return instruction._replace(control=Control(stall, yields, control.write, control.read, control.wait))
-
-
-def has_reuse(instruction: Instruction) -> bool:
-    return any(operand.reuse for operand in instruction.operands)
 
 
 def _with_scoreboards(usage: Usage) -> tuple[list[Control], Pads]:

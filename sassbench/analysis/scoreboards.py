@@ -2,11 +2,12 @@
 
 import heapq
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from sassbench.analysis.latency import FILE_BITS, PREDICATE_BITS, Profile
 from sassbench.analysis.usage import SCOREBOARD_DELAY, Usage
+from sassbench.sass.batches import controls_of, with_opcode
 from sassbench.sass.control import SCOREBOARDS, Control
 from sassbench.sass.instruction import Instruction
 
@@ -30,6 +31,10 @@ State = dict[Pending, int]  # with the registers of each
 Resolver = Callable[[int, State], int]
 
 
+# A scoreboarded instruction: its `_own_pendings`, and the registers that it reads late and writes late.
+_Issue = tuple[tuple[Pending, Pending, int], int, int]
+
+
 class _Depbar(NamedTuple):
     scoreboard: int
     allowed: int
@@ -41,7 +46,7 @@ def follow_scoreboards(
 ) -> None:
     """Call `resolve` wherever an instruction meets a pending register, and at the instructions in `also`."""
     blocks = usage.flow.blocks
-    depbars = {i: _depbar(each) for i, each in enumerate(usage.kernel.instructions) if each[0] == "DEPBAR"}
+    depbars = {i: _depbar(usage.kernel.instructions[i]) for i in with_opcode(usage.kernel.instructions, "DEPBAR")}
     counted = [[d.allowed for d in depbars.values() if d.scoreboard == n] for n in range(SCOREBOARDS)]
     limits = tuple(max(allowed, default=0) for allowed in counted)
     entering: list[State] = [{} for _ in blocks]
@@ -67,8 +72,7 @@ def unfinished(usage: Usage) -> list[tuple[int, int]]:
         found[index] = _summary(state)[:2]
         return 0
 
-    controls = [instruction.control or Control() for instruction in usage.kernel.instructions]
-    follow_scoreboards(usage, controls, note, frozenset(range(len(found))))
+    follow_scoreboards(usage, controls_of(usage.kernel.instructions), note, frozenset(range(len(found))))
     return found
 
 
@@ -98,35 +102,42 @@ def _through(
     depbars: dict[int, _Depbar],
     limits: tuple[int, ...],
 ) -> State:
-    profiles, reads, writes = usage.profiles, usage.reads, usage.writes
+    """Most instructions need only the summary, so the state takes in those `issued` when it is next looked at."""
     unwritten, busy, covers, guards = _summary(state)
-    for index in span:
-        control, written = controls[index], writes[index]
+    counted = sum(1 << n for n, limit in enumerate(limits) if limit)
+    issued: list[_Issue] = []
+    lists = (each[span.start : span.stop] for each in (usage.profiles, usage.reads, usage.writes, controls))
+    for index, profile, read, written, control in zip(span, *lists, strict=True):
         if control.wait & covers:
-            state = _after_wait(state, control.wait)
+            state = _caught_up(state, issued, control.wait)
             if index > span.start and _is_just_issued(usage, index - 1):
-                _add_own(state, usage, index - 1, controls[index - 1])
+                _add(state, _issue(usage, index - 1, controls[index - 1]))
             unwritten, busy, covers, guards = _summary(state)
-        if reads[index] & unwritten or written & busy or index in also:
+        if read & unwritten or written & busy or index in also:
+            state = _caught_up(state, issued)
             state = _after_wait(state, resolve(index, state))
             # Report each fault once, not again at every later use.
             for pending, clash in conflicts(usage, index, state, trust_order=True):
                 state[pending] &= ~clash
             unwritten, busy, covers, guards = _summary(state)
-        if (drained := profiles[index].drains) and not usage.guards[index]:
-            state = {pending: held for pending, held in state.items() if pending.written or pending.queue != drained}
-        if profiles[index].scoreboarded:
-            state = _after_issue(state, profiles[index], control, limits)
-            covers |= _add_own(state, usage, index, control)
+        if profile.drains and not usage.guards[index]:
+            held = _caught_up(state, issued).items()
+            state = {pending: bits for pending, bits in held if pending.written or pending.queue != profile.drains}
+        if profile.scoreboarded:
+            issue = (reading, _, _), late, _ = _issue(usage, index, control)
+            if reading.cover & counted:
+                state = _regrouped(_caught_up(state, issued), partial(_further_behind, control=control, limits=limits))
+            issued.append(issue)
+            covers |= reading.cover
             unwritten |= written
-            busy |= written | reads[index] & LATE_READS
-            guards |= abs(usage.guards[index])
+            busy |= written | late
+            guards |= abs(reading.guard)
         elif index in depbars:
-            state = _after_depbar(state, depbars[index])
+            state = _after_depbar(_caught_up(state, issued), depbars[index])
         if written & guards:
-            state = _regrouped(state, lambda p: p._replace(guard=0) if abs(p.guard) & written else p)  # noqa: B023
+            state = _regrouped(_caught_up(state, issued), partial(_without_guard, overwritten=written))
             guards &= ~written
-    return state
+    return _caught_up(state, issued)
 
 
 def _is_just_issued(usage: Usage, index: int) -> bool:
@@ -137,17 +148,50 @@ def _is_just_issued(usage: Usage, index: int) -> bool:
     )
 
 
-def _add_own(state: State, usage: Usage, index: int, control: Control) -> int:
-    """Returns the scoreboards that settle it."""
+def _issue(usage: Usage, index: int, control: Control) -> _Issue:
     own = _own_pendings(usage.profiles[index], usage.guards[index], control.read, control.write)
-    written = usage.writes[index] & _LATE_WRITES
-    early = written & PREDICATE_BITS if usage.profiles[index].unit == "global" else 0
-    with_address = own[1]._replace(cover=own[0].cover)  # an atomic's predicate is known once its address is read
-    parts = (own[0], usage.reads[index] & LATE_READS), (own[1], written & ~early), (with_address, early)
-    for pending, registers in parts:
-        if registers:
-            state[pending] = state.get(pending, 0) | registers
-    return own[0].cover
+    return own, usage.reads[index] & LATE_READS, usage.writes[index] & _LATE_WRITES
+
+
+def _caught_up(state: State, issued: list[_Issue], wait: int = 0) -> State:
+    """After the `issued`, which it empties, and then a wait.
+
+    A later instruction of the same queue finishes later, so its scoreboards cover the earlier ones too.
+    """
+    if not issued:
+        return _after_wait(state, wait) if wait else state
+    of_reads: dict[str, int] = {}
+    of_writes: dict[str, int] = {}
+    unsettled = []
+    while issued:
+        issue = (reading, writing, _), _, written = issued.pop()
+        for_read, for_write = of_reads.get(reading.queue, 0), of_writes.get(writing.queue, 0)
+        if not (reading.cover | for_read) & wait or (written and not (writing.cover | for_write) & wait):
+            unsettled.append((issue, for_read, for_write))
+        if reading.queue:
+            of_reads[reading.queue] = for_read | reading.cover
+        if writing.queue:
+            of_writes[writing.queue] = for_write | writing.cover
+    state = _regrouped(
+        _after_wait(state, wait), lambda p: _covered(p, (of_writes if p.written else of_reads).get(p.queue, 0))
+    )
+    for each in reversed(unsettled):
+        _add(state, *each)
+    return _after_wait(state, wait) if wait else state
+
+
+def _add(state: State, issue: _Issue, for_read: int = 0, for_write: int = 0) -> None:
+    """With more scoreboards that cover its reads, and its writes."""
+    (reading, writing, early), read, written = issue
+    if read:
+        pending = _covered(reading, for_read)
+        state[pending] = state.get(pending, 0) | read
+    if late := written & ~early:
+        pending = _covered(writing, for_write)
+        state[pending] = state.get(pending, 0) | late
+    if written & early:
+        pending = _covered(writing, for_write | reading.cover)
+        state[pending] = state.get(pending, 0) | written & early
 
 
 def _summary(state: State) -> tuple[int, int, int, int]:
@@ -184,34 +228,32 @@ def _after_wait(state: State, wait: int) -> State:
     return {pending: registers for pending, registers in state.items() if registers and not pending.cover & wait}
 
 
-def _after_issue(state: State, profile: Profile, control: Control, limits: tuple[int, ...]) -> State:
-    read, write = control.read, control.write
-    if read is None and write is None:
-        return state
-    return _regrouped(state, lambda pending: _overtaken(pending, profile, read, write, limits))
+@lru_cache(maxsize=1 << 16)
+def _covered(pending: Pending, scoreboards: int) -> Pending:
+    return pending._replace(cover=pending.cover | scoreboards)
 
 
 @lru_cache(maxsize=1 << 16)
-def _overtaken(
-    pending: Pending, profile: Profile, read: int | None, write: int | None, limits: tuple[int, ...]
-) -> Pending:
-    """A later instruction of the same queue finishes later, so its scoreboards cover this too."""
-    held = _as_mask(write) | _as_mask(read)
-    behind = tuple(
-        min(count + (pending.cover >> n & 1) * ((read == n) + (write == n)), limits[n])
+def _further_behind(pending: Pending, control: Control, limits: tuple[int, ...]) -> Pending:
+    behind = (
+        min(count + (pending.cover >> n & 1) * ((control.read == n) + (control.write == n)), limits[n])
         for n, count in enumerate(pending.behind)
     )
-    queue = profile.write_queue if pending.written else profile.read_queue
-    gained = 0 if not queue or queue != pending.queue else _as_mask(write) if pending.written else held
-    return pending._replace(cover=pending.cover | gained, behind=behind)
+    return pending._replace(behind=tuple(behind))
+
+
+def _without_guard(pending: Pending, overwritten: int) -> Pending:
+    return pending._replace(guard=0) if abs(pending.guard) & overwritten else pending
 
 
 @lru_cache(maxsize=1 << 12)
-def _own_pendings(profile: Profile, guard: int, read: int | None, write: int | None) -> tuple[Pending, Pending]:
+def _own_pendings(profile: Profile, guard: int, read: int | None, write: int | None) -> tuple[Pending, Pending, int]:
+    """For its reads and its writes; and the results that are known once it has read, as an atomic's predicate is."""
     behind = (0,) * SCOREBOARDS
     return (
         Pending(False, profile.read_queue, guard, _as_mask(read) | _as_mask(write), behind),
         Pending(True, profile.write_queue, guard, _as_mask(write), behind),
+        PREDICATE_BITS if profile.unit == "global" else 0,
     )
 
 

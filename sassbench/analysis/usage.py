@@ -1,9 +1,14 @@
 """A kernel's register traffic as parallel lists of bit sets, so that the passes over it stay quick."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import compress, repeat
+from typing import Any, NamedTuple
 
 from sassbench.analysis.flow import Flow, flow_graph
-from sassbench.analysis.latency import Profile, profile_of, register_bits
+from sassbench.analysis.latency import Port, Profile, profile_of, register_bits
+from sassbench.sass.batches import Batch, Column, parts, place, united
+from sassbench.sass.instruction import Operand
 from sassbench.sass.kernel import Kernel
 
 SCOREBOARD_DELAY = 2  # cycles from an issue until a wait can see the scoreboard that it takes
@@ -22,24 +27,36 @@ class Usage(NamedTuple):
 
 
 def usage_of(kernel: Kernel) -> Usage:
-    arch = kernel.arch
-    profiles = [profile_of(instruction, arch) for instruction in kernel.instructions]
-    reads, writes, guards = [], [], []
-    for (_, _, operands, guard, _, _, _, _), profile in zip(kernel.instructions, profiles, strict=True):
-        read = written = condition = 0
+    count = len(kernel.instructions)
+    profiles: list[Any] = [None] * count
+    reads, writes, guards = [0] * count, [0] * count, [0] * count
+    batches, loose = parts(kernel.instructions)
+    never: list[int] = []
+    for batch in batches:
+        profile = profile_of(batch.example, kernel.arch)
+        place(profiles, batch.indices, repeat(profile))
+        conditions = list(map(_condition, batch.guards.distinct))
+        if batch.example.guard:
+            place(guards, batch.indices, batch.guards.spread(conditions))
+            never += compress(batch.indices, batch.guards.spread(list(map(_never_runs, batch.guards.distinct))))
+        read_columns = [*_columns(batch, profile.reads), (batch.guards, list(map(abs, conditions)))]
+        place(reads, batch.indices, united(read_columns))
+        place(writes, batch.indices, united(list(_columns(batch, profile.writes))))
+    for index in loose:
+        instruction = kernel.instructions[index]
+        profile = profiles[index] = profile_of(instruction, kernel.arch)
+        operands, read, written = instruction.operands, 0, 0
+        if guard := instruction.guard:
+            guards[index] = _condition(guard)
+            read = abs(guards[index])
+            never += [index] * _never_runs(guard)
         for operand, register, bits, _, _ in profile.reads:
             read |= bits[0 if register is None else operands[operand][2][register][1]]
         for operand, register, bits, _, _ in profile.writes:
             written |= bits[0 if register is None else operands[operand][2][register][1]]
-        if guard:
-            condition = register_bits(*guard.registers[0])
-            if guard.negated and not condition:  # @!PT never runs
-                read = written = 0
-            read |= condition
-            condition *= -1 if guard.negated else 1
-        reads.append(read)
-        writes.append(written)
-        guards.append(condition)
+        reads[index], writes[index] = read, written
+    for index in never:
+        reads[index] = writes[index] = 0
     flow = flow_graph(kernel)
     ends = ((block.end, tuple(flow.blocks[other].start for other in block.successors)) for block in flow.blocks)
     jumps = {end - 1: following for end, following in ends if following != (end,)}
@@ -48,3 +65,19 @@ def usage_of(kernel: Kernel) -> Usage:
 
 def following(usage: Usage, index: int) -> tuple[int, ...]:
     return usage.jumps.get(index, (index + 1,))
+
+
+def _columns(batch: Batch, ports: Sequence[Port]) -> Iterator[tuple[Column[Any], list[int]]]:
+    for position, register, bits, _, _ in ports:
+        column = batch.operands[position]
+        yield column, [bits[0 if register is None else each.registers[register].number] for each in column.distinct]
+
+
+@cache
+def _condition(guard: Operand | None) -> int:
+    return register_bits(*guard.registers[0]) * (-1 if guard.negated else 1) if guard else 0
+
+
+def _never_runs(guard: Operand | None) -> bool:
+    """As @!PT."""
+    return bool(guard and guard.negated and not _condition(guard))

@@ -10,8 +10,9 @@ from sassbench.cubin.image import MAX_CUBIN_BYTES, is_binary
 from sassbench.cubin.read import cubin_arch, read_cubin_file, read_kernels
 from sassbench.cubin.replace import replace_kernels
 from sassbench.cubin.write import write_cubin
-from sassbench.errors import AsmError, InputError, Problem
+from sassbench.errors import AsmError, InputError, Problem, in_order
 from sassbench.files import StrPath, read_bytes, to_text
+from sassbench.sass.batches import is_scheduled
 from sassbench.sass.kernel import KERNEL_NAME, Kernel
 from sassbench.sass.source import read_source
 from sassbench.sass.statements import MAX_SOURCE_BYTES
@@ -132,7 +133,7 @@ def _read(
 
 def _scheduled(kernels: Sequence[Kernel], problems: list[Problem], always_encode: bool = False) -> tuple[Kernel, ...]:
     """Encoding first lets one error list every fault, and keeps faulty instructions from the analyses."""
-    plain = [not all(each.control for each in kernel.instructions) for kernel in kernels]
+    plain = [not is_scheduled(kernel.instructions) for kernel in kernels]
     lacking = [lacking_descriptors(kernel) for kernel in kernels]
     for kernel in kernels if problems or always_encode or any(plain) or any(lacking) else ():
         try:
@@ -140,7 +141,7 @@ def _scheduled(kernels: Sequence[Kernel], problems: list[Problem], always_encode
         except AsmError as error:
             problems += error.problems
     if problems:
-        raise AsmError(sorted(problems, key=lambda problem: (problem.line, problem.column)))
+        raise AsmError(in_order(problems))
     described = [with_descriptors(kernel, its) if its else kernel for kernel, its in zip(kernels, lacking, strict=True)]
     if not any(plain):
         return tuple(described)

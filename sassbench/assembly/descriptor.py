@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from sassbench.analysis.flow import flow_graph
 from sassbench.errors import AsmError
+from sassbench.sass.batches import indices_where
 from sassbench.sass.effects import effects
 from sassbench.sass.encode import needs_descriptor
 from sassbench.sass.instruction import Instruction, Register
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.layout import kernel_layout
-from sassbench.sass.spelling import DEFAULT_DESCRIPTOR, DESCRIBED_OPCODES, with_descriptor
+from sassbench.sass.spelling import DEFAULT_DESCRIPTOR, with_descriptor
 from sassbench.sass.syntax import problem_at
 
 Holders = frozenset[Register]
@@ -18,8 +19,7 @@ Holders = frozenset[Register]
 def lacking_descriptors(kernel: Kernel) -> list[int]:
     if not kernel_layout(kernel.arch).descriptor_load:
         return []
-    accesses = ((index, each) for index, each in enumerate(kernel.instructions) if each.opcode in DESCRIBED_OPCODES)
-    return [index for index, access in accesses if needs_descriptor(access, kernel.arch)]
+    return indices_where(kernel.instructions, lambda instruction: needs_descriptor(instruction, kernel.arch))
 
 
 def with_descriptors(kernel: Kernel, lacking: list[int]) -> Kernel:

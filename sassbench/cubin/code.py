@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from sassbench.cubin.container import container
 from sassbench.errors import AsmError, Problem
+from sassbench.sass.batches import parts, place, specimens, with_opcode
 from sassbench.sass.effects import highest_register
-from sassbench.sass.encode import encode_word
+from sassbench.sass.encode import encode_batch, encode_word
 from sassbench.sass.instruction import WORD_BYTES, Instruction, number_operand
 from sassbench.sass.kernel import START, Kernel
 from sassbench.sass.layout import kernel_limits
@@ -21,21 +22,28 @@ def encode_kernel(kernel: Kernel) -> bytes:
     """Raises AsmError, with a problem for every instruction that cannot be encoded."""
     labels = {name: index * WORD_BYTES for name, index in kernel.labels.items()} | {START: 0}
     arch = kernel.arch
-    code = bytearray()
+    words = [0] * len(kernel.instructions)
+    batches, loose = parts(kernel.instructions)
+    left = list(loose)
+    for batch in batches:
+        if rows := encode_batch(batch, arch):
+            place(words, batch.indices, rows)
+        else:
+            left += batch.indices
     problems: list[Problem] = []
-    for index, instruction in enumerate(kernel.instructions):
-        address = index * WORD_BYTES
+    for index in sorted(left):
+        instruction, address = kernel.instructions[index], index * WORD_BYTES
         if instruction.opcode in RELATIVE_AS_PRINTED:
             instruction = _made_relative(instruction, address, labels)
         try:
-            code += encode_word(instruction, arch, address, labels).to_bytes(WORD_BYTES, "little")
+            words[index] = encode_word(instruction, arch, address, labels)
         except AsmError as error:
             problems += error.problems
             if len(problems) >= MAX_PROBLEMS:
                 break
     if problems:
         raise AsmError(problems)
-    return bytes(code)
+    return b"".join([word.to_bytes(WORD_BYTES, "little") for word in words])
 
 
 def _made_relative(branch: Instruction, address: int, labels: dict[str, int]) -> Instruction:
@@ -56,16 +64,17 @@ def words_in(code: bytes) -> Iterator[int]:
 def exit_offsets(kernel: Kernel, code: bytes) -> list[int]:
     """Read from the bytes, so that a raw word counts too."""
     facts = container(kernel.arch)
-    heads = memoryview(code).cast("H")[:: WORD_BYTES // 2]
-    return [index * WORD_BYTES for index, head in enumerate(heads) if head & facts.opcode_mask == facts.exit_opcode]
+    heads, mask, exit_opcode = memoryview(code).cast("H")[:: WORD_BYTES // 2], facts.opcode_mask, facts.exit_opcode
+    return [index * WORD_BYTES for index, head in enumerate(heads) if head & mask == exit_opcode]
 
 
 def register_count(kernel: Kernel) -> int:
     """The declared count, raised to what the code needs. Raises AsmError if a block of threads cannot have that."""
     facts, limits = container(kernel.arch), kernel_limits(kernel.arch)
-    if kernel.registers and any(instruction.opcode == "USETMAXREG" for instruction in kernel.instructions):
+    if kernel.registers and with_opcode(kernel.instructions, "USETMAXREG"):
         return kernel.registers  # its warps trade registers as they run, so each may name more than the count
-    needed = max(highest_register(kernel.instructions, kernel.arch) + 1 + facts.spare_registers, facts.least_registers)
+    highest = highest_register(specimens(kernel.instructions), kernel.arch)
+    needed = max(highest + 1 + facts.spare_registers, facts.least_registers)
     count = max(kernel.registers or 0, min(needed, limits.registers))
     if count > (kernel.registers or 0) and count * (kernel.max_threads or 0) > limits.registers_per_block:
         reason = f"{kernel.max_threads} threads cannot have {count} registers each"
@@ -76,8 +85,8 @@ def register_count(kernel: Kernel) -> int:
 def barrier_count(kernel: Kernel) -> int:
     """One more than the highest named barrier; all of them if a register chooses one."""
     count = 0
-    for instruction in kernel.instructions:
-        if instruction.opcode == "BAR" and instruction.operands:
-            numbers = instruction.operands[0].numbers
+    for index in with_opcode(kernel.instructions, "BAR"):
+        if operands := kernel.instructions[index].operands:
+            numbers = operands[0].numbers
             count = max(count, int(numbers[0]) + 1 if numbers else kernel_limits(kernel.arch).barriers)
     return count

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sassbench import __version__
 from sassbench.arch import Arch
@@ -22,7 +21,9 @@ from sassbench.cubin.code import barrier_count, encode_kernel, exit_offsets, pad
 from sassbench.cubin.container import BARRIERS_SHIFT, CODE_ALIGNMENT, NEW_ABI, OLD_ABI, REGISTERS_SHIFT, container
 from sassbench.cubin.elf import Section, Symbol
 from sassbench.errors import AsmError, Problem
-from sassbench.sass.instruction import WORD_BYTES, branch_target
+from sassbench.sass.batches import with_opcode
+from sassbench.sass.encode import encode_word
+from sassbench.sass.instruction import RAW, WORD_BYTES, branch_target
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.layout import CONSTANT_BANK, kernel_layout, kernel_limits, round_up
 from sassbench.sass.syntax import parse_instruction
@@ -35,8 +36,7 @@ _STO_RESERVED_SHARED = 0xA0
 _CONSTANTS = f".nv.constant{CONSTANT_BANK}"
 _STRINGS, _SYMBOLS = 2, 3
 _MOST_KERNELS = 16_000  # four sections each, numbered in 16 bits
-_CLOSING_LABEL = ".L_closing_branch"
-_CLOSING_BRANCH = parse_instruction(f"[B------:R-:W-:Y:S00] BRA `({_CLOSING_LABEL})")
+_CLOSING_BRANCH = parse_instruction("[B------:R-:W-:Y:S00] BRA 0x0")  # to itself, when encoded at address 0
 
 
 def write_cubin(kernels: Sequence[Kernel]) -> bytes:
@@ -102,21 +102,20 @@ def _encoded(kernels: Sequence[Kernel]) -> list[bytes]:
 def _why_unwritable(kernel: Kernel) -> str:
     if kernel.needs_base or kernel.relocated or not kernel.is_entry:
         return "depends on the cubin that it came from: assemble it with --into THAT.cubin"
-    if kernel.registers is None and any(instruction.is_raw for instruction in kernel.instructions):
+    if kernel.registers is None and with_opcode(kernel.instructions, RAW):
         return "has a raw word, whose registers cannot be counted: add .registers COUNT"
     return ""
 
 
 def _closed(kernel: Kernel) -> bytes:
     """The code, then a branch to itself and NOPs for the instruction prefetcher to run into, unless it has them."""
-    last = max((index for index, each in enumerate(kernel.instructions) if each.opcode != "NOP"), default=0)
+    last = next((i for i in reversed(range(len(kernel.instructions))) if kernel.instructions[i].opcode != "NOP"), 0)
     closing = kernel.instructions[last]
     position = branch_target(closing)
+    code = encode_kernel(kernel)
     if closing.guard or position != 0 or kernel.labels.get(closing.operands[0].pattern) != last:
         last = len(kernel.instructions)
-        labels = {**kernel.labels, _CLOSING_LABEL: last}
-        kernel = replace(kernel, instructions=(*kernel.instructions, _CLOSING_BRANCH), labels=labels)
-    code = encode_kernel(kernel)
+        code += encode_word(_CLOSING_BRANCH, kernel.arch).to_bytes(WORD_BYTES, "little")
     size = max(len(code), (last + 1) * WORD_BYTES + container(kernel.arch).least_padding)
     return code + padding(kernel, round_up(size, CODE_ALIGNMENT) - len(code))
 
@@ -209,7 +208,7 @@ def _attributes(kernel: Kernel, code: bytes, bank_symbol: int) -> list[Attribute
 
 
 def _reads_ctaid_z(kernel: Kernel) -> bool:
-    reads = (each for each in kernel.instructions if each.opcode in ("S2R", "S2UR"))
+    reads = (kernel.instructions[index] for index in with_opcode(kernel.instructions, "S2R", "S2UR"))
     return any(each.operands[-1].pattern.upper() == "SR_CTAID.Z" for each in reads)
 
 

@@ -10,7 +10,7 @@ _MAX_LINES = 120
 _MAX_PERIOD = 16
 
 
-def timed_regions(kernel: Kernel) -> list[tuple[Instruction, ...]]:
+def timed_regions(kernel: Kernel) -> list[Sequence[Instruction]]:
     """The instructions between each pair of clock reads."""
     code = kernel.instructions
     reads = [index for index, each in enumerate(code) if each.operands and each.operands[-1].pattern == "SR_CLOCKLO"]

@@ -5,10 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from sassbench.arch import Arch
+from sassbench.sass.batches import Batch
+from sassbench.sass.bulk import Lines
 from sassbench.sass.instruction import Instruction
 from sassbench.sass.kernel import Kernel, Variable
 from sassbench.sass.layout import CONSTANT_BANK, kernel_layout, kernel_limits, round_up
 from sassbench.sass.names import Names
+
+PLACE_MARKS = (".targets", ".subroutine", ".anchor")  # they do not change how any line is read
 
 _WIDEST_ALIGNMENT = 16
 _FARTHEST_OFFSET = 2**32 - 1
@@ -21,7 +25,11 @@ class Draft:
     constants: dict[str, Variable]
     """Shared by all kernels of a file, as the constant bank is."""
     line: int = 0
-    instructions: list[Instruction] = field(default_factory=list)
+    size: int = 0
+    """Its instructions so far. Each is unread, in a batch or loose."""
+    unread: Lines = field(default_factory=lambda: Lines([], [], []))
+    batches: list[Batch] = field(default_factory=list)
+    loose: dict[int, Instruction] = field(default_factory=dict)
     labels: dict[str, int] = field(default_factory=dict)
     functions: list[int] = field(default_factory=list)
     anchors: dict[int, int] = field(default_factory=dict)
@@ -35,9 +43,9 @@ class Draft:
 
     @property
     def last(self) -> int:
-        if not self.instructions:
+        if not self.size:
             raise ValueError("this directive belongs after an instruction")
-        return len(self.instructions) - 1
+        return self.size - 1
 
 
 def apply_directive(draft: Draft, directive: str, arguments: list[str]) -> None:
@@ -140,7 +148,7 @@ def _targets(draft: Draft, *labels: str) -> None:
 
 
 def _subroutine(draft: Draft) -> None:
-    draft.functions.append(len(draft.instructions))
+    draft.functions.append(draft.size)
 
 
 def _base(draft: Draft) -> None:

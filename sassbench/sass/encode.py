@@ -1,13 +1,14 @@
 """Turn an instruction into its 128-bit word, or refuse it."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import NamedTuple
 
 from sassbench.arch import Arch
 from sassbench.errors import AsmError
 from sassbench.sass import tables
+from sassbench.sass.batches import Batch, united
 from sassbench.sass.control import MAX_STALL, Control
 from sassbench.sass.effects import misaligned, wide_fields
 from sassbench.sass.fields import REALS, Field
@@ -20,6 +21,7 @@ from sassbench.sass.instruction import (
     Operand,
     Register,
     branch_target,
+    has_reuse,
     label_operand,
     number_operand,
 )
@@ -48,9 +50,15 @@ class _Slot(dict[Operand, int]):
 
     def __init__(self, fields: tuple[Field, ...], reuse_bit: int | None) -> None:
         self.fields, self.reuse_bit = fields, reuse_bit
+        # Addresses seldom repeat, but their registers and their offsets do.
+        self.bases = lru_cache(_MOST_REMEMBERED)(partial(_register_bits, fields))
+        self.offsets = lru_cache(_MOST_REMEMBERED)(partial(_offset_bits, fields))
 
     def __missing__(self, operand: Operand) -> int:
-        bits = operand_bits(operand, self.fields)
+        if operand.kind == "address":
+            bits = self.bases(operand.registers) | self.offsets(operand.numbers)
+        else:
+            bits = operand_bits(operand, self.fields)
         if operand.reuse:
             if self.reuse_bit is None:
                 raise ValueError("this operand cannot take .reuse")
@@ -108,6 +116,27 @@ def encode_word(
         raise
 
 
+def encode_batch(batch: Batch, arch: Arch) -> Iterable[int] | None:
+    """The word of each row; None where `encode_word` must decide for each, or say what is wrong."""
+    plans = _plans(batch.example, arch)
+    if not plans or plans[0].placed:
+        return None
+    form, word, slots, _, aliases, wide_on = plans[0]
+    if wide_on and any(misaligned(specimen, arch) for specimen in batch.specimens()):
+        return None
+    reuses = has_reuse(batch.example)
+    places = zip(slots, batch.operands, strict=True)
+    try:
+        for instruction in batch.rows() if aliases else ():
+            _check_aliases(instruction, aliases)
+        controls = [word | _control_bits(control, reuses, form.lacks) for control in batch.controls.distinct]
+        guards = [_guard_bits(guard, form.guard) for guard in batch.guards.distinct]
+        columns = [(column, list(map(slot.__getitem__, column.distinct))) for slot, column in places]
+    except ValueError:
+        return None
+    return united([*columns, (batch.guards, guards), (batch.controls, controls)])
+
+
 def needs_descriptor(instruction: Instruction, arch: Arch) -> bool:
     """Whether the word holds a descriptor register that the line does not name, as nvdisasm prints sm_80 to sm_89."""
     described = with_descriptor(instruction, DEFAULT_DESCRIPTOR)
@@ -122,9 +151,7 @@ def reusable(instruction: Instruction, arch: Arch) -> tuple[int, ...]:
 
 def operand_bits(operand: Operand, fields: tuple[Field, ...]) -> int:
     """Raises ValueError."""
-    bits = 0
-    for register, field in zip(operand.registers, fields, strict=False):
-        bits |= field.put_register(register)
+    bits = _register_bits(fields, operand.registers) if operand.registers else 0
     for number, field in zip(operand.numbers, fields[len(operand.registers) :], strict=True):
         if field.type in REALS and operand.pattern != "I":
             bits |= field.put_real(number)
@@ -135,6 +162,14 @@ def operand_bits(operand: Operand, fields: tuple[Field, ...]) -> int:
         else:
             bits |= field.put_integer(number, either_sign=operand.kind == "number")
     return bits
+
+
+def _register_bits(fields: tuple[Field, ...], registers: tuple[Register, ...]) -> int:
+    return sum(map(Field.put_register, fields, registers))
+
+
+def _offset_bits(fields: tuple[Field, ...], offsets: tuple[int, ...]) -> int:
+    return sum(map(Field.put_integer, fields[len(fields) - len(offsets) :], offsets))
 
 
 def _plans(instruction: Instruction, arch: Arch) -> tuple[_Plan, ...]:
@@ -188,7 +223,7 @@ def _filled(plan: _Plan, instruction: Instruction, address: int, labels: Mapping
         if wide_on and (fault := misaligned(instruction, wide_on)):
             raise AsmError([problem_at(instruction, fault[1], fault[0])])
         place = GUARD
-        word |= _guard_bits(instruction.guard, form.guard) if instruction.guard else _UNGUARDED
+        word |= _guard_bits(instruction.guard, form.guard)
         place = CONTROL
         word |= _control_bits(instruction.control, word & form.reuse_mask != 0, form.lacks)
         place = MNEMONIC
@@ -219,7 +254,9 @@ def _located(
 
 
 @lru_cache(maxsize=256)
-def _guard_bits(guard: Operand, file: str) -> int:
+def _guard_bits(guard: Operand | None, file: str) -> int:
+    if guard is None:
+        return _UNGUARDED
     predicate = guard.registers[0]
     if predicate.file != file or not 0 <= predicate.number <= CONSTANT_INDEX[file]:
         raise ValueError(f"the guard of this instruction is one of {file}0 to {file}6, not {predicate}")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from sassbench.sass.control import Control
@@ -19,6 +20,8 @@ DECORATION = re.compile(r"[-~!]|\|(?=.*\|)|\.\w+")
 
 # Opcodes with a relative target, and the modifier that they need for it.
 _RELATIVE = {"BRA": None, "BSSY": None, "LEPC": None, "CALL": "REL", "RET": "REL", "WARPSYNC": "COLLECTIVE"}
+
+_reuse = attrgetter("reuse")
 
 
 class Register(NamedTuple):
@@ -147,6 +150,10 @@ def branch_target(instruction: Instruction) -> int | None:
         return None
     needed = _RELATIVE[opcode]
     return last if needed is None or any(modifier.startswith(needed) for modifier in instruction.modifiers) else None
+
+
+def has_reuse(instruction: Instruction) -> bool:
+    return any(map(_reuse, instruction.operands))
 
 
 def is_named(mnemonic: str, name: str) -> bool:

@@ -33,7 +33,7 @@ class Kernel:
 
     name: str
     arch: Arch
-    instructions: tuple[Instruction, ...]
+    instructions: Sequence[Instruction]
     labels: Mapping[str, int] = field(default_factory=dict)
     parameters: tuple[Variable, ...] = ()
     constants: tuple[Variable, ...] = ()

@@ -16,7 +16,9 @@ _TERM = re.compile(rf"({_REGISTER})({_SUFFIXES})", re.ASCII)
 _LABEL = re.compile(r"`\(\s*(\S+?)\s*\)")
 _NAME = re.compile(r"[\w.$]+|\{[0-9,]*\}", re.ASCII)
 _MIXED_CASE = {suffix.upper(): suffix for suffix in ("hidden", "tnspA", "tnspB", "negA", "negB")}
-_COMMON = re.compile(r" *(?:(0x[0-9a-f]{1,16})|\[(R[0-9]{1,3})\+(0x[0-9a-f]{1,8})\]) *")
+_COMMON = re.compile(
+    r" *+(?:(0x[0-9a-f]{1,16})|((?:desc\[UR[0-9]{1,2}\])?\[R[0-9]{1,3}(?:\.64)?)\+(0x[0-9a-f]{1,8})\]) *"
+)
 _LOOSE_SPACE = re.compile(r"(?<![\w.])\s+|\s+(?![\w.])")
 
 
@@ -43,13 +45,15 @@ def parse_operand(text: str) -> Operand:
 
 
 def common_operand(text: str) -> Operand | None:
-    """A quick reading of the two kinds of operand that seldom repeat: a hexadecimal number, and a plain address."""
+    """A quick reading of the operands that seldom repeat: a hexadecimal number, and an address with an offset."""
     match = _COMMON.fullmatch(text)
     if not match:
         return None
-    if match[1]:
-        return tuple.__new__(Operand, ("number", "I", (), (int(match[1], 16),), False))
-    return tuple.__new__(Operand, ("address", "[R+I]", parse_operand(match[2]).registers, (int(match[3], 16),), False))
+    number, base, offset = match.groups()
+    if number:
+        return tuple.__new__(Operand, ("number", "I", (), (int(number, 16),), False))
+    kind, pattern, registers, _, _ = parse_operand(base + "]")
+    return tuple.__new__(Operand, (kind, pattern, registers, (int(offset, 16),), False))
 
 
 def real_operand(value: float) -> Operand:

@@ -16,7 +16,7 @@ RESULT = "D"
 _pattern = itemgetter(1)
 _REGISTER_IN_PATTERN = re.compile(r"(desc\[|cx\[)?(?<![.\w])(?:UR|UP|SB|R|P|B)(?!\w)\|?((?:\.\w+)*)")
 _PREDICATE_SETS = {"PR": "P", "UPR": "UP"}
-_MASKED_OPCODES = frozenset({"P2R", "R2P", "UP2UR", "UR2UP"})  # a number selects their registers
+MASKED_OPCODES = frozenset({"P2R", "R2P", "UP2UR", "UR2UP"})  # a number selects their registers
 
 
 class Field(NamedTuple):
@@ -53,7 +53,7 @@ _shared = cache(Roles)
 
 def form_key(instruction: Instruction, arch: Arch) -> tuple[object, ...]:
     """All that an instruction's roles depend on."""
-    if instruction[0] in _MASKED_OPCODES:
+    if instruction[0] in MASKED_OPCODES:
         return (arch, *instruction[:3])
     return (arch, instruction[0], instruction[1], *map(_pattern, instruction[2]))
 

@@ -2,10 +2,13 @@
 
 import re
 from dataclasses import replace
+from typing import NoReturn
 
 from sassbench.arch import Arch, as_arch
-from sassbench.errors import AsmError, InputError, Problem
-from sassbench.sass.directives import Draft, apply_directive
+from sassbench.errors import AsmError, InputError, Problem, in_order
+from sassbench.sass.batches import joined
+from sassbench.sass.bulk import BulkReader, Lines
+from sassbench.sass.directives import PLACE_MARKS, Draft, apply_directive
 from sassbench.sass.instruction import RAW, WORD_BYTES, Instruction, branch_target, label_operand
 from sassbench.sass.kernel import DEFAULT_NAME, KERNEL_NAME, MAX_INSTRUCTIONS, START, Kernel, Variable, label_at
 from sassbench.sass.names import Names
@@ -34,7 +37,9 @@ def read_source(
     reader = _Reader(arch, file, name or DEFAULT_NAME)
     for line, indent, statement in statements(text, file):
         try:
-            if statement[-1] == ":":
+            if isinstance(statement, list):
+                reader.add_run(statement, line)
+            elif statement[-1] == ":":
                 reader.add_label(statement[:-1])
             elif statement[0] == "." and not statement.lower().startswith(RAW):
                 reader.add_directive(statement[:-1], line)
@@ -43,7 +48,8 @@ def read_source(
         except ValueError as error:
             reader.problems.append(Problem(str(error), file, line, indent + 1))
         if len(reader.problems) >= MAX_PROBLEMS:
-            raise AsmError([*reader.problems, Problem(f"stopped after {MAX_PROBLEMS} errors", file)])
+            reader.give_up()
+    reader.catch_up()
     if name and reader.drafts and list(reader.drafts) != [name]:
         raise InputError(f"{file or 'the source'} names its kernels itself, with .kernel: leave the name out")
     return reader.finish()
@@ -69,27 +75,58 @@ class _Reader:
             raise ValueError(f"the label {name} is already defined")
         if self.draft.names.defines(name):
             raise ValueError(f"'{name}' already names an operand: choose another label")
-        self.draft.labels[name] = len(self.draft.instructions)
+        self.draft.labels[name] = self.draft.size
+
+    def add_run(self, texts: list[str], line: int) -> None:
+        self.draft.unread.add(self._take_room(len(texts), line), line, texts)
 
     def add_instruction(self, statement: str, line: int, indent: int) -> None:
         if len(statement) > LONGEST_INSTRUCTION:
             statement = " ".join(statement.split())
             if len(statement) > LONGEST_INSTRUCTION:
                 raise ValueError(f"this is no instruction: it is over {LONGEST_INSTRUCTION} characters long")
-        self.room -= 1
-        if self.room < 0:
-            raise AsmError([Problem(f"a source may hold {MAX_INSTRUCTIONS:,} instructions at most", self.file, line)])
         kept = indent if indent <= _WIDEST_INDENT else 0
+        self._add_loose(self._take_room(1, line), line, " " * kept + statement, indent - kept)
+
+    def _take_room(self, count: int, line: int) -> int:
+        """Returns the index of the first of these instructions."""
+        if count > self.room:
+            message = f"a source may hold {MAX_INSTRUCTIONS:,} instructions at most"
+            raise AsmError([Problem(message, self.file, line + self.room)])
+        self.room -= count
+        self.draft.size += count
+        return self.draft.size - count
+
+    def _parse(self, text: str, line: int) -> Instruction:
+        return parse_instruction(text, self.file, line, self.draft.names.__getitem__)
+
+    def _add_loose(self, index: int, line: int, text: str, cut: int = 0) -> None:
+        """`cut` is how many characters of the line stand before `text`."""
         try:
-            instruction = parse_instruction(" " * kept + statement, self.file, line, self.draft.names.__getitem__)
+            instruction = self._parse(text, line)
         except AsmError as error:
-            self.problems += (problem._replace(column=problem.column + indent - kept) for problem in error.problems)
+            self.problems += (problem._replace(column=problem.column + cut) for problem in error.problems)
             instruction = Instruction("NOP", file=self.file, line=line)  # so that labels and anchors stay in place
-        self.draft.instructions.append(instruction if kept == indent else instruction._replace(text=""))
+        self.draft.loose[index] = instruction._replace(text="") if cut else instruction
+
+    def catch_up(self) -> None:
+        """Read the unread lines, with the names as they are now."""
+        unread, self.draft.unread = self.draft.unread, Lines([], [], [])
+        batches, left = BulkReader(self._parse, self.draft.names.__getitem__).read(unread)
+        self.draft.batches += batches
+        for line in left:
+            self._add_loose(*line)
+            if len(self.problems) >= MAX_PROBLEMS:
+                self.give_up()
+
+    def give_up(self) -> NoReturn:
+        raise AsmError([*in_order(self.problems), Problem(f"stopped after {MAX_PROBLEMS} errors", self.file)])
 
     def add_directive(self, statement: str, line: int) -> None:
         directive, *arguments = _ARGUMENT_SEPARATOR.split(" ".join(statement.split()))
         directive = directive.lower()
+        if directive not in PLACE_MARKS:
+            self.catch_up()
         if directive == ".arch":
             self._set_arch(arguments)
         elif directive in (".kernel", ".function"):
@@ -110,7 +147,7 @@ class _Reader:
         if self.asked_arch and self.asked_arch.number != arch.number:
             raise ValueError(f"this source is for {arch}, but {self.asked_arch} was asked for: change one of the two")
         arch = max(arch, self.asked_arch or arch)
-        if self.is_blank and not self.draft.instructions and not self.draft.labels:
+        if self.is_blank and not self.draft.size and not self.draft.labels:
             self.draft = self._draft(self.draft.kernel.name, arch)
         elif arch != self.draft.arch:
             raise ValueError(f".arch must come first: what stands before it was read for {self.draft.arch}")
@@ -118,7 +155,7 @@ class _Reader:
     def _start_kernel(self, directive: str, arguments: list[str], line: int) -> None:
         """Directives before the first kernel hold for every kernel."""
         name = " ".join(arguments)
-        stray = not self.drafts and (self.draft.instructions or self.draft.labels)
+        stray = not self.drafts and (self.draft.size or self.draft.labels)
         self.draft = self._draft(name, self.draft.arch, line, is_entry=directive == ".kernel")
         for earlier, its_arguments in [] if stray else self.preamble:
             apply_directive(self.draft, earlier, its_arguments)
@@ -133,25 +170,26 @@ class _Reader:
     def finish(self) -> tuple[tuple[Kernel, ...], list[Problem]]:
         drafts = list(self.drafts.values()) or [self.draft]
         for draft in drafts:
-            if not draft.instructions and not self.problems:
+            if not draft.size and not self.problems:
                 where = f"kernel {draft.kernel.name}" if self.drafts else "the source"
                 self.problems.append(Problem(f"{where} has no instructions", self.file, draft.line))
-        return tuple(self._finished(draft) for draft in drafts), self.problems
+        return tuple(self._finished(draft) for draft in drafts), in_order(self.problems)
 
     def _finished(self, draft: Draft) -> Kernel:
         _label_branches(draft)
+        code = joined(draft.batches, draft.loose)
         for index, labels in draft.targets.items():
             self.problems += (
-                problem_at(draft.instructions[index], f"its .targets names {label[:40]}, and there is no such label")
+                problem_at(code[index], f"its .targets names {label[:40]}, and there is no such label")
                 for label in labels
                 if label not in draft.labels
             )
         return replace(
             draft.kernel,
-            instructions=tuple(draft.instructions),
+            instructions=code,
             labels=draft.labels,
             constants=tuple(self.constants.values()),
-            functions=tuple(index for index in draft.functions if index < len(draft.instructions)),
+            functions=tuple(index for index in draft.functions if index < draft.size),
             indirect_targets={
                 index: tuple(draft.labels[label] for label in labels if label in draft.labels)
                 for index, labels in draft.targets.items()
@@ -163,7 +201,7 @@ class _Reader:
 
 def _label_branches(draft: Draft) -> None:
     """Turn bare names and addresses into labels, so that a branch follows its target when the scheduler adds a NOP."""
-    for index, instruction in enumerate(draft.instructions):
+    for index, instruction in sorted(draft.loose.items()):
         position = branch_target(instruction)
         if position is None or index in draft.relocated:
             continue
@@ -174,11 +212,11 @@ def _label_branches(draft: Draft) -> None:
                 draft.labels.setdefault(name, 0)
         elif target.kind == "number" and isinstance(address := target.numbers[0], int):
             place, misalignment = divmod(address, WORD_BYTES)
-            if misalignment or not 0 <= place <= len(draft.instructions):
+            if misalignment or not 0 <= place <= draft.size:
                 continue
             name = label_at(address)
             while draft.labels.setdefault(name, place) != place:
                 name += "_"
         else:
             continue
-        draft.instructions[index] = instruction.with_operand(position, label_operand(name))
+        draft.loose[index] = instruction.with_operand(position, label_operand(name))

@@ -11,30 +11,37 @@ MAX_PROBLEMS = 1000
 # nvdisasm writes its annotations between (* and *).
 _COMMENT = re.compile(r"#.*|//.*|/\*(?s:.*?)(?:\*/|(?P<open>\Z))|\(\*.*?(?:\*\)|$)", re.MULTILINE)
 _STATEMENT = re.compile(r"\s*+(?:(?P<label>[A-Za-z_.$][\w.$]*+)\s*+:|(?P<other>[^;]++);?|;)")
-_INSTRUCTION_STARTS = frozenset("[-@0123456789")
+# Before each line that is anything but one instruction, of a usual length, with its semicolon.
+_BEFORE_OTHER_LINE = re.compile(r"\n(?![ \t]{0,99}+(?:[-\[@0-9]|[A-Za-z][\w.]{0,99}+ ++[^\s:;])[^;\n]{0,500}+; *+\n)")
 
 
-def source_lines(text: str, file: str) -> list[str]:
+def plain_text(text: str, file: str) -> str:
     """With plain line ends, and without a byte-order mark."""
     if len(text) > MAX_SOURCE_BYTES:
         raise AsmError([Problem(f"the source is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB", file)])
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def statements(text: str, file: str) -> Iterator[tuple[int, int, str]]:
-    """The line, the characters before it on that line, and the text of each. A label keeps its colon."""
-    for number, line in enumerate(_without_comments("\n".join(source_lines(text, file)), file).split("\n"), 1):
-        body = line.strip()
-        if not body:
-            continue
-        if body[0] in _INSTRUCTION_STARTS and body.find(";") == len(body) - 1:
-            yield number, line.find(body[0]), body
-            continue
-        for match in _STATEMENT.finditer(line.rstrip()):
+def source_lines(text: str, file: str) -> list[str]:
+    return plain_text(text, file).split("\n")
+
+
+def statements(text: str, file: str) -> Iterator[tuple[int, int, str | list[str]]]:
+    """The line, the characters before it on that line, and the text of each. A label keeps its colon.
+
+    Lines in a row that each hold just one instruction come as one list, with their indents.
+    """
+    number = 0
+    for stretch in _BEFORE_OTHER_LINE.split("\n" + _without_comments(plain_text(text, file), file)):
+        line, *run = stretch.split("\n")
+        for match in _STATEMENT.finditer(line.rstrip()) if line else ():
             if match["label"]:
                 yield number, match.start("label"), match["label"] + ":"
             elif match["other"]:
                 yield number, match.start("other"), match["other"] + ";"
+        if run:
+            yield number + 1, 0, list(map(str.rstrip, run))
+        number += 1 + len(run)
 
 
 def _without_comments(text: str, file: str) -> str:

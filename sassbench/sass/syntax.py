@@ -34,7 +34,7 @@ def parse_instruction(
     try:
         control = parse_control(prefix) if prefix else None
         place = GUARD
-        guard = None if predicate is None else _guard(read_operand(predicate))
+        guard = None if predicate is None else as_guard(read_operand(predicate))
         place = MNEMONIC
         opcode, modifiers = _mnemonic(mnemonic)
         if extra:
@@ -97,7 +97,7 @@ def _mnemonic(text: str) -> tuple[str, tuple[str, ...]]:
     return opcode, tuple(modifiers)
 
 
-def _guard(operand: Operand) -> Operand:
+def as_guard(operand: Operand) -> Operand:
     if operand.kind != "register" or operand.pattern not in ("P", "!P", "UP", "!UP") or operand.reuse:
         raise ValueError("a guard is a predicate, such as @P0 or @!P1")
     return operand

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from sassbench.analysis.latency import register_bits
 from sassbench.analysis.reuse import stale_reads
-from sassbench.analysis.schedule import MAX_STALL_WITHOUT_YIELD, YIELD_FROM, has_reuse, safe_stalls
+from sassbench.analysis.schedule import MAX_STALL_WITHOUT_YIELD, YIELD_FROM, safe_stalls
 from sassbench.analysis.timing.machine import machine_of
 from sassbench.analysis.usage import Usage, usage_of
 from sassbench.sass.control import Control
 from sassbench.sass.effects import Access, effects
 from sassbench.sass.encode import reusable
-from sassbench.sass.instruction import Instruction
+from sassbench.sass.instruction import Instruction, has_reuse
 from sassbench.sass.kernel import Kernel
 from sassbench.tuning.regions import is_movable
 

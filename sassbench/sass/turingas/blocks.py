@@ -3,8 +3,9 @@
 import re
 import textwrap
 import traceback
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
 
 from sassbench.errors import AsmError, Problem
 from sassbench.files import StrPath, read_text
@@ -14,36 +15,37 @@ ANY_TAG = re.compile(r"^[ \t\ufeff]*<(params|consts|regs|smem|code)>", re.IGNORE
 _INLINE = re.compile(r"\{((?:[^{}]|\{[^{}]*\})*+)\}")
 _BEFORE_COMMENT = re.compile(r"(?:\{[^{}]*\}|[^#;])*+")
 
-
-class Line(NamedTuple):
-    number: int
-    text: str
+Line = tuple[int, str]  # its number and its text
+BlockUse = Callable[[list[Line]], list[Line]]
 
 
 def has_python(text: str) -> bool:
     return any(tag.lower() == "code" for tag in ANY_TAG.findall(text)) or any(map(_has_inline, text.splitlines()))
 
 
-def take_blocks(lines: Sequence[Line], tag: str, file: str, use: Callable[[list[Line]], list[Line]]) -> list[Line]:
-    """The lines, with what `use` makes of each block's content in that block's place."""
-    opening, closing = re.compile(rf"\s*<{tag}>", re.IGNORECASE), re.compile(rf"</{tag}>", re.IGNORECASE)
+def take_blocks(lines: Iterable[Line], uses: Mapping[str, BlockUse], file: str) -> list[Line]:
+    """The lines, with what the use for its tag makes of each block's content in that block's place."""
+    opening = re.compile(rf"\s*<({'|'.join(uses)})>", re.IGNORECASE | re.ASCII)
     result: list[Line] = []
-    block: list[Line] = []
-    for line in lines:
-        if not block:
-            start = opening.match(line.text) if "<" in line.text else None
-            if not start:
-                result.append(line)
-                continue
-            line = Line(line.number, line.text[start.end() :])
-        end = closing.search(line.text)
-        block.append(Line(line.number, line.text[: end.start()]) if end else line)
-        if end:
-            result += [*use(block), Line(line.number, line.text[end.end() :])]
-            block = []
-    if block:
-        raise AsmError([Problem(f"this <{tag}> is never closed: add </{tag}>", file, block[0].number, 1)])
+    rest = iter(lines)
+    for line in rest:
+        while "<" in line[1] and (start := opening.match(line[1])):
+            tag = start[1].lower()
+            block, line = _until_closed(tag, (line[0], line[1][start.end() :]), rest, file)
+            result += uses[tag](block)
+        result.append(line)
     return result
+
+
+def _until_closed(tag: str, first: Line, rest: Iterator[Line], file: str) -> tuple[list[Line], Line]:
+    """The block's content, and what follows its closing tag on that line."""
+    closing = re.compile(rf"</{tag}>", re.IGNORECASE)
+    block: list[Line] = []
+    for number, text in chain([first], rest):
+        if end := closing.search(text):
+            return [*block, (number, text[: end.start()])], (number, text[end.end() :])
+        block.append((number, text))
+    raise AsmError([Problem(f"this <{tag}> is never closed: add </{tag}>", file, first[0], 1)])
 
 
 def expanded(text: str, file: str, allow_python: bool, include: Sequence[StrPath]) -> list[Line]:
@@ -51,9 +53,10 @@ def expanded(text: str, file: str, allow_python: bool, include: Sequence[StrPath
     python = _Python(file, allow_python)
     for path in include:
         python.run(read_text(path, MAX_SOURCE_BYTES), "exec", str(path), 1)
-    lines = [Line(*numbered) for numbered in enumerate(source_lines(text, file), 1)]
-    lines = take_blocks(lines, "code", file, python.block)
-    return [part for line in lines for part in (python.inline(line) if _has_inline(line.text) else (line,))]
+    lines = take_blocks(enumerate(source_lines(text, file), 1), {"code": python.block}, file)
+    if not allow_python and "{" not in text:
+        return lines
+    return [part for line in lines for part in (python.inline(*line) if _has_inline(line[1]) else (line,))]
 
 
 def _code_end(text: str) -> int:
@@ -88,22 +91,22 @@ class _Python:
             raise AsmError([Problem(message, file, line + (within or 1) - 1, 1)]) from None
 
     def block(self, lines: list[Line]) -> list[Line]:
-        number = lines[0].number
-        self.run(textwrap.dedent("\n".join(line.text for line in lines)), "exec", self.file, number)
+        number = lines[0][0]
+        self.run(textwrap.dedent("\n".join(text for _, text in lines)), "exec", self.file, number)
         output = self.namespace.get("out_")
         if not isinstance(output, str):
             raise AsmError([Problem("a <code> block must leave its text in the string out_", self.file, number, 1)])
         return self._lines(output, number)
 
-    def inline(self, line: Line) -> list[Line]:
+    def inline(self, number: int, text: str) -> list[Line]:
         def value(match: re.Match[str]) -> str:
-            return str(self.run(match[1].strip(), "eval", self.file, line.number))
+            return str(self.run(match[1].strip(), "eval", self.file, number))
 
-        return self._lines(_INLINE.sub(value, line.text[: _code_end(line.text)]), line.number)
+        return self._lines(_INLINE.sub(value, text[: _code_end(text)]), number)
 
     def _lines(self, text: str, number: int) -> list[Line]:
         self.room -= len(text)
         if self.room < 0:
             message = f"the Python has written more than the limit of {MAX_SOURCE_BYTES >> 20} MiB"
             raise AsmError([Problem(message, self.file, number, 1)])
-        return [Line(number, part) for part in text.split("\n")]
+        return [(number, part) for part in text.split("\n")]

@@ -10,8 +10,8 @@ from sassbench.sass.instruction import Operand
 from sassbench.sass.kernel import Variable
 from sassbench.sass.layout import CONSTANT_BANK, kernel_layout, kernel_limits
 from sassbench.sass.names import Names
-from sassbench.sass.operands import parse_register
-from sassbench.sass.turingas.blocks import Line, take_blocks
+from sassbench.sass.operands import common_operand, parse_register
+from sassbench.sass.turingas.blocks import BlockUse, Line, take_blocks
 
 HOME_ARCH = Arch(75)
 _INDICES = re.compile(r"([0-9]{1,3})(?:-([0-9]{1,3}))?")
@@ -31,7 +31,7 @@ class Declarations(Names):
         self.problems: list[Problem] = []
 
     def __missing__(self, text: str) -> Operand:
-        operand = self[text] = super().__missing__(_BANK_0.sub(self._retargeted, text))
+        operand = self[text] = common_operand(text) or super().__missing__(_BANK_0.sub(self._retargeted, text))
         return operand
 
     def _retargeted(self, written: re.Match[str]) -> str:
@@ -54,11 +54,9 @@ class Declarations(Names):
             "consts": self._constant,
             "smem": self._shared,
         }
-        for tag, read in readers.items():
-            lines = take_blocks(lines, tag, self.file, self._each_line(read))
-        return lines
+        return take_blocks(lines, {tag: self._each_line(read) for tag, read in readers.items()}, self.file)
 
-    def _each_line(self, read: Callable[[str], None]) -> Callable[[list[Line]], list[Line]]:
+    def _each_line(self, read: Callable[[str], None]) -> BlockUse:
         def use(block: list[Line]) -> list[Line]:
             for number, text in block:
                 try:

@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sassbench.arch import Arch
+from sassbench.sass.batches import Batch, Column
 from sassbench.sass.instruction import RZ, Instruction, Operand, Register, register_operand
 from sassbench.sass.layout import kernel_layout
 from sassbench.sass.operands import parse_operand
@@ -53,6 +54,15 @@ def translated(instruction: Instruction, arch: Arch, descriptor: Register) -> In
     if addresses and reading(arch).uses_descriptor and "E" in modifiers and opcode in DESCRIBED_OPCODES:
         instruction = instruction.with_operand(addresses[-1], _described(operands[addresses[-1]], descriptor))
     return instruction
+
+
+def translated_batch(batch: Batch, arch: Arch, descriptor: Register) -> Batch | None:
+    """None where a written operand changes, so that each row needs translating."""
+    example, written = translated(batch.example, arch, descriptor), len(batch.operands)
+    if example.operands[:written] != batch.example.operands:
+        return None
+    defaults = (Column([operand], bytes(len(batch.indices))) for operand in example.operands[written:])
+    return batch._replace(example=example, operands=(*batch.operands, *defaults))
 
 
 @lru_cache(maxsize=1 << 12)
