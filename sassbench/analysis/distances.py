@@ -1,6 +1,7 @@
 """Dependences that only stall counts protect: the pairs of instructions that issue too close together."""
 
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from sassbench.analysis.latency import (
@@ -22,18 +23,18 @@ class Pair(NamedTuple):
 def short_pairs(usage: Usage, stalls: Sequence[int]) -> Iterator[Pair]:
     """In order of the first instruction. The caller may raise stalls as it goes."""
     profiles, reads, writes, jumps = usage.profiles, usage.reads, usage.writes, usage.jumps
-    touched = [read | written for read, written in zip(reads, writes, strict=True)]
-    for first, profile in enumerate(profiles):
-        written, read = writes[first], reads[first]
-        horizon = longest_distance(profile, None, written & PREDICATE_BITS != 0)
+    horizons = {each: [longest_distance(each, None, flag) for flag in (False, True)] for each in set(profiles)}
+    for first, profile, read, written in zip(count(), profiles, reads, writes):
+        with_predicates = written & PREDICATE_BITS != 0
+        horizon = horizons[profile][with_predicates]
         # Nearly every instruction is cleared by this look straight ahead, with no paths to keep.
         index, cycles = first, stalls[first]
         while cycles < horizon:
             if index in jumps:
                 break
             index += 1
-            shared = touched[index] & written or writes[index] & read
-            if shared and cycles < longest_distance(profile, profiles[index], written & PREDICATE_BITS != 0):
+            shared = reads[index] & written or writes[index] & written or writes[index] & read
+            if shared and cycles < longest_distance(profile, profiles[index], with_predicates):
                 break
             cycles += stalls[index]
         else:

@@ -8,7 +8,6 @@ from sassbench.assembly.descriptor import lacking_descriptors, with_descriptors
 from sassbench.cubin.code import encode_kernel
 from sassbench.cubin.image import MAX_CUBIN_BYTES, is_binary
 from sassbench.cubin.read import cubin_arch, read_cubin_file, read_kernels
-from sassbench.cubin.replace import replace_kernels
 from sassbench.cubin.write import write_cubin
 from sassbench.errors import AsmError, InputError, Problem, in_order
 from sassbench.files import StrPath, read_bytes, to_text
@@ -16,8 +15,6 @@ from sassbench.sass.batches import is_scheduled
 from sassbench.sass.kernel import KERNEL_NAME, Kernel
 from sassbench.sass.source import read_source
 from sassbench.sass.statements import MAX_SOURCE_BYTES
-from sassbench.sass.turingas.blocks import ANY_TAG, has_python
-from sassbench.sass.turingas.read import read_turingas
 
 DIALECTS = ("native", "turingas")
 
@@ -70,7 +67,11 @@ def assemble_source(
     if base is not None:
         target = _agreed(target, cubin_arch(base), "the base cubin")
     kernels = _scheduled(*_read(text, target, file, dialect, allow_python, name, include))
-    return Assembled(kernels, write_cubin(kernels) if base is None else replace_kernels(base, kernels))
+    if base is None:
+        return Assembled(kernels, write_cubin(kernels))
+    from sassbench.cubin.replace import replace_kernels
+
+    return Assembled(kernels, replace_kernels(base, kernels))
 
 
 def load_kernels(
@@ -120,15 +121,24 @@ def _read(
     if name is not None and not KERNEL_NAME.fullmatch(name):
         raise InputError(f"'{name}' cannot be a kernel's name: use letters, digits and _, and start with a letter")
     if dialect == "turingas":
+        from sassbench.sass.turingas.read import read_turingas
+
         return read_turingas(text, arch, file, name, allow_python, include)
     if include:
         raise InputError("include files belong to turingas's dialect: add --dialect turingas --allow-python")
     kernels, problems = read_source(text, arch, file, name)
-    if problems and (tag := ANY_TAG.search(text)):
+    if problems:
+        _refuse_turingas(text, file)
+    return kernels, problems
+
+
+def _refuse_turingas(text: str, file: str) -> None:
+    from sassbench.sass.turingas.blocks import ANY_TAG, has_python
+
+    if tag := ANY_TAG.search(text):
         flags = "--dialect turingas" + (" --allow-python (it holds Python)" if has_python(text) else "")
         line = text.count("\n", 0, tag.start()) + 1
         raise AsmError([Problem(f"<{tag[1]}> shows that this was written for turingas: add {flags}", file, line, 1)])
-    return kernels, problems
 
 
 def _scheduled(kernels: Sequence[Kernel], problems: list[Problem], always_encode: bool = False) -> tuple[Kernel, ...]:

@@ -1,5 +1,7 @@
 """sassbench asm"""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +11,7 @@ import click
 from sassbench.cli import options
 
 _MOST_WARNINGS = 20
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000  # assembling makes many objects and no cycles
 _SECOND_FORM = "this cubin also holds its kernels in a second, unedited form (.nv.capmerc), which a driver may prefer"
 
 
@@ -49,6 +52,7 @@ def command(
     from sassbench.cubin.read import read_cubin_file
     from sassbench.files import require_distinct, require_writable, write_whole
 
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     require_distinct(output, file)
     require_writable(output)
     base = read_cubin_file(into) if into else None
@@ -73,3 +77,4 @@ def command(
     what = kernels[0].name if len(kernels) == 1 else f"{len(kernels)} kernels"
     count = sum(len(kernel.instructions) for kernel in kernels)
     print(f"wrote {output}: {what}, {count:,} instructions for {kernels[0].arch}", file=sys.stderr)
+    atexit.register(gc.freeze)  # spares the last collection

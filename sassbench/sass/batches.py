@@ -49,20 +49,20 @@ class Batch(NamedTuple):
     controls: Column[Control | None]
     guards: Column[Operand | None]
     operands: tuple[Column[Operand], ...]
-    lines: Sequence[int]
-    texts: Sequence[str]
+    lines: Column[int]
+    texts: Column[str]
 
     def at(self, row: int) -> Instruction:
         opcode, modifiers, _, _, _, file, _, _ = self.example
         operands = tuple([column.at(row) for column in self.operands])
         guard, control = self.guards.at(row), self.controls.at(row)
-        return Instruction(opcode, modifiers, operands, guard, control, file, self.lines[row], self.texts[row])
+        return Instruction(opcode, modifiers, operands, guard, control, file, self.lines.at(row), self.texts.at(row))
 
     def rows(self) -> Iterator[Instruction]:
         opcode, modifiers, _, _, _, file, _, _ = map(repeat, self.example)
         operands = zip(*(column.rows() for column in self.operands), strict=True)
-        fields = opcode, modifiers, operands, self.guards.rows(), self.controls.rows(), file, self.lines, self.texts
-        return map(_new_instruction, zip(*fields, strict=False))
+        guards, controls, lines, texts = (each.rows() for each in (self.guards, self.controls, self.lines, self.texts))
+        return map(_new_instruction, zip(opcode, modifiers, operands, guards, controls, file, lines, texts))  # noqa: B905
 
     def specimens(self) -> Iterator[Instruction]:
         """A few instructions of this form, among which each operand has all the registers that it has in any row."""

@@ -60,18 +60,17 @@ class BulkReader(NamedTuple):
 
     def _batch(self, lines: Lines, rows: list[int]) -> Batch | list[list[int]] | None:
         """Lines of several forms give the rows of each form instead. Raises ValueError or AsmError."""
-        pick = itemgetter(*rows)
-        indices, numbers, texts = pick(lines.indices), pick(lines.numbers), pick(lines.texts)
-        example = self.parse(texts[0], numbers[0])
+        numbers, texts = Column(lines.numbers, rows), Column(lines.texts, rows)
+        example = self.parse(texts.at(0), numbers.at(0))
         if not _can_share(example):
             return None
         width = bool(example.control) + bool(example.guard) + 1 + len(example.operands)
-        words = " ".join(texts).replace(",", ", ").replace(" ;", ";").split()
-        if len(words) != width * len(texts):
+        words = " ".join(texts.rows()).replace(" ;", ";").replace(",", ", ").split()
+        if len(words) != width * len(rows):
             return None
         columns = (words[place::width] for place in range(width))
-        controls: Column[Control | None] = Column([None], bytes(len(texts)))
-        guards: Column[Operand | None] = Column([None], bytes(len(texts)))
+        controls: Column[Control | None] = Column([None], bytes(len(rows)))
+        guards: Column[Operand | None] = Column([None], bytes(len(rows)))
         if example.control:
             controls = _column(next(columns), lambda words: [self.read_control(word, example) for word in words])
         if example.guard:
@@ -80,9 +79,9 @@ class BulkReader(NamedTuple):
         ends = "," * (len(example.operands) - 1) + ";"
         operands = tuple(self._operands(column, end) for column, end in zip(columns, ends, strict=True))
         mixed = [column for column in operands if len(set(map(_form_of, column.distinct))) > 1]
-        if mixed or mnemonics.count(mnemonics[0]) < len(texts):
+        if mixed or mnemonics.count(mnemonics[0]) < len(rows):
             return _grouped(zip(mnemonics, *(map(_form_of, column.rows()) for column in mixed), strict=True))
-        batch = Batch(example, indices, controls, guards, operands, numbers, texts)
+        batch = Batch(example, itemgetter(*rows)(lines.indices), controls, guards, operands, numbers, texts)
         return batch if batch.at(0)._replace(text=example.text) == example else None
 
     def _guards(self, words: list[str]) -> list[Operand | None]:

@@ -1,6 +1,6 @@
 """Turn an instruction into its 128-bit word, or refuse it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import NamedTuple
@@ -50,15 +50,17 @@ class _Slot(dict[Operand, int]):
 
     def __init__(self, fields: tuple[Field, ...], reuse_bit: int | None) -> None:
         self.fields, self.reuse_bit = fields, reuse_bit
-        # Addresses seldom repeat, but their registers and their offsets do.
         self.bases = lru_cache(_MOST_REMEMBERED)(partial(_register_bits, fields))
         self.offsets = lru_cache(_MOST_REMEMBERED)(partial(_offset_bits, fields))
 
+    def of_each(self, operands: Sequence[Operand]) -> list[int]:
+        """They share a form. Addresses seldom repeat, but their registers and their offsets do."""
+        if operands[0].kind != "address" or operands[0].reuse:
+            return list(map(self.__getitem__, operands))
+        return [self.bases(operand.registers) | self.offsets(operand.numbers) for operand in operands]
+
     def __missing__(self, operand: Operand) -> int:
-        if operand.kind == "address":
-            bits = self.bases(operand.registers) | self.offsets(operand.numbers)
-        else:
-            bits = operand_bits(operand, self.fields)
+        bits = operand_bits(operand, self.fields)
         if operand.reuse:
             if self.reuse_bit is None:
                 raise ValueError("this operand cannot take .reuse")
@@ -131,7 +133,7 @@ def encode_batch(batch: Batch, arch: Arch) -> Iterable[int] | None:
             _check_aliases(instruction, aliases)
         controls = [word | _control_bits(control, reuses, form.lacks) for control in batch.controls.distinct]
         guards = [_guard_bits(guard, form.guard) for guard in batch.guards.distinct]
-        columns = [(column, list(map(slot.__getitem__, column.distinct))) for slot, column in places]
+        columns = [(column, slot.of_each(column.distinct)) for slot, column in places]
     except ValueError:
         return None
     return united([*columns, (batch.guards, guards), (batch.controls, controls)])

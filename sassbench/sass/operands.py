@@ -17,7 +17,9 @@ _LABEL = re.compile(r"`\(\s*(\S+?)\s*\)")
 _NAME = re.compile(r"[\w.$]+|\{[0-9,]*\}", re.ASCII)
 _MIXED_CASE = {suffix.upper(): suffix for suffix in ("hidden", "tnspA", "tnspB", "negA", "negB")}
 _COMMON = re.compile(
-    r" *+(?:(0x[0-9a-f]{1,16})|((?:desc\[UR[0-9]{1,2}\])?\[R[0-9]{1,3}(?:\.64)?)\+(0x[0-9a-f]{1,8})\]) *"
+    r" *+(?:(0x[0-9a-f]{1,16})"
+    r"|((?:desc\[UR[0-9]{1,2}\])?\[R[0-9]{1,3}(?:\.64)?)\+(0x[0-9a-f]{1,8})\]"
+    r"|c\[(0x[0-9a-f])\]\[(0x[0-9a-f]{1,8})\]) *"
 )
 _LOOSE_SPACE = re.compile(r"(?<![\w.])\s+|\s+(?![\w.])")
 
@@ -45,13 +47,15 @@ def parse_operand(text: str) -> Operand:
 
 
 def common_operand(text: str) -> Operand | None:
-    """A quick reading of the operands that seldom repeat: a hexadecimal number, and an address with an offset."""
+    """A quick reading of the operands that seldom repeat: hexadecimal numbers, constants and addresses."""
     match = _COMMON.fullmatch(text)
     if not match:
         return None
-    number, base, offset = match.groups()
+    number, base, offset, bank, place = match.groups()
     if number:
         return tuple.__new__(Operand, ("number", "I", (), (int(number, 16),), False))
+    if bank:
+        return Operand("constant", "c[I][I]", (), (int(bank, 16), int(place, 16)))
     kind, pattern, registers, _, _ = parse_operand(base + "]")
     return tuple.__new__(Operand, (kind, pattern, registers, (int(offset, 16),), False))
 

@@ -12,7 +12,9 @@ MAX_PROBLEMS = 1000
 _COMMENT = re.compile(r"#.*|//.*|/\*(?s:.*?)(?:\*/|(?P<open>\Z))|\(\*.*?(?:\*\)|$)", re.MULTILINE)
 _STATEMENT = re.compile(r"\s*+(?:(?P<label>[A-Za-z_.$][\w.$]*+)\s*+:|(?P<other>[^;]++);?|;)")
 # Before each line that is anything but one instruction, of a usual length, with its semicolon.
-_BEFORE_OTHER_LINE = re.compile(r"\n(?![ \t]{0,99}+(?:[-\[@0-9]|[A-Za-z][\w.]{0,99}+ ++[^\s:;])[^;\n]{0,500}+; *+\n)")
+_BEFORE_OTHER_LINE = re.compile(
+    r"\n(?![ \t]{0,99}+(?:[-\[@0-9]|[A-Za-z][\w.]{0,99}+ ++[^\s:;])(?=.{0,500};)[^;]*+; *+\n)"
+)
 
 
 def plain_text(text: str, file: str) -> str:
