@@ -1,8 +1,9 @@
 """Give stalls and scoreboards to the lines that have no control prefix. The order of instructions never changes."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import accumulate, cycle
+from itertools import accumulate, cycle, takewhile
 
 from sassbench.analysis.distances import short_pairs
 from sassbench.analysis.scoreboards import LATE_READS, State, conflicts, follow_scoreboards
@@ -111,10 +112,24 @@ def _allocated(usage: Usage) -> list[Control]:
             write = next(for_writes) if usage.writes[index] else None
             endangered = usage.reads[index] & LATE_READS & overwritten[index] & ~usage.writes[index]
             control = Control(write=write, read=for_reads if endangered else None)
-        if not instruction.control and index and not usage.profiles[index - 1].understood:
-            control = control._replace(wait=_EVERY_SCOREBOARD)
         controls.append(control)
+    for index in _waiters_for_unknown(usage):
+        controls[index] = controls[index]._replace(wait=_EVERY_SCOREBOARD)
     return controls
+
+
+def _waiters_for_unknown(usage: Usage) -> Iterator[int]:
+    """The unprefixed line after each instruction that is not understood, past the NOP that a short stall needs."""
+    instructions = usage.kernel.instructions
+    for index, profile in enumerate(usage.profiles):
+        if profile.understood:
+            continue
+        control = instructions[index].control
+        free = list(takewhile(lambda each: not each.control, instructions[index + 1 : index + 3]))
+        if len(free) == 2 and free[0].opcode == "NOP" and control and control.stall < SCOREBOARD_DELAY:
+            yield index + 2
+        elif free:
+            yield index + 1
 
 
 def _overwritten_later(usage: Usage) -> list[int]:

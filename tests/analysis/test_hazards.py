@@ -88,6 +88,15 @@ def test_scheduled_programs_pass_the_check(seed):
     assert find_hazards(schedule(random_kernel(seed))) == []
 
 
+@pytest.mark.parametrize("after", ["FADD R0, R8, R8", "NOP; --:-:-:-:4 FADD R0, R8, R8", "NOP; FADD R0, R8, R8"])
+def test_a_raw_word_with_a_short_stall_is_waited_for_after_one_nop(after):
+    (kernel,) = source_kernels(f".raw 0x000ea2000b8343ff00000000120879a5; {after}; EXIT", Arch(90))
+    raw, nop, waiter = kernel.instructions[:3]
+    assert (raw.control.stall, raw.control.write) == (1, 2)
+    assert (nop.opcode, nop.control.wait) == ("NOP", 0)
+    assert 2 in waiter.control.waits
+
+
 @pytest.mark.gpu
 def test_scheduled_programs_compute_what_serialised_ones_do(gpu):
     if gpu.info.arch != 90:
