@@ -93,7 +93,7 @@ def _note(declared: Declarations, message: str, number: int, column: int) -> Non
 
 def _instructions(lines: Lines, declared: Declarations) -> Sequence[Instruction]:
     def parse(statement: str, number: int) -> Instruction:
-        statement, defaulted = _DEFAULT_STALL.subn(r"\g<1>1", statement)
+        statement, defaulted = _DEFAULT_STALL.subn(r"\g<1>1", statement.removesuffix(";").rstrip())
         instruction = parse_instruction(statement, declared.file, number, declared.__getitem__)
         if not defaulted or not instruction.control:
             return instruction
