@@ -31,6 +31,7 @@ from sassbench.sass.spelling import (
     DEFAULT_DESCRIPTOR,
     IMAD_ALIASES,
     alias_fits,
+    ambiguous_operand,
     with_descriptor,
     with_nan_bits,
     without_alias,
@@ -186,6 +187,8 @@ def _plans(instruction: Instruction, arch: Arch) -> tuple[_Plan, ...]:
 
 
 def _planned(instruction: Instruction, arch: Arch) -> tuple[_Plan, ...]:
+    if ambiguous_operand(instruction, arch):
+        return ()
     operands, plain = instruction.operands, without_alias(instruction)
     tokens, target = tokens_of(plain), branch_target(instruction)
     aliases = tuple(m for m in instruction.modifiers if m in IMAD_ALIASES and plain is not instruction)

@@ -8,6 +8,7 @@ from sassbench.errors import Problem
 from sassbench.sass import tables
 from sassbench.sass.forms import Form
 from sassbench.sass.instruction import Instruction
+from sassbench.sass.spelling import ambiguous_operand
 from sassbench.sass.syntax import MNEMONIC, problem_at
 from sassbench.sass.tokens import Tokens, position_of, spelled, tokens_of
 
@@ -19,6 +20,10 @@ def refusal(instruction: Instruction, arch: Arch) -> Problem:
         return problem_at(instruction, f"there are no encoding tables for {arch}")
     if instruction.opcode not in tables.opcodes(arch):
         return problem_at(instruction, _unknown_opcode(instruction.opcode, arch))
+    if ambiguous := ambiguous_operand(instruction, arch):
+        place, spellings = ambiguous
+        message = f"compilers encode this line in two ways that mean the same: choose one, as in {spellings}"
+        return problem_at(instruction, f"{message} (on {arch})", place)
     forms = tables.forms(instruction.opcode, arch, tuple(operand.shape for operand in instruction.operands))
     message, place = _wrong_tokens(instruction, forms) if forms else _wrong_operands(instruction, arch)
     return problem_at(instruction, f"{message} (on {arch})", place)

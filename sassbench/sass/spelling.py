@@ -1,6 +1,7 @@
-"""Where nvdisasm's text says more or less than the bits: IMAD's aliases, the hidden descriptor and NaNs."""
+"""Where nvdisasm's text says more or less than the bits: IMAD's aliases, the hidden descriptor, NaNs and widths."""
 
-from sassbench.sass.instruction import RZ, Instruction, Operand, Register, number_operand
+from sassbench.arch import Arch
+from sassbench.sass.instruction import RZ, Instruction, Operand, Register, is_named, number_operand
 from sassbench.sass.operands import format_operand
 
 IMAD_ALIASES = ("MOV", "IADD", "SHL")
@@ -51,6 +52,15 @@ def with_nan_bits(instruction: Instruction) -> Instruction:
     if instruction.mnemonic == "MUFU.RSQ" and [format_operand(o) for o in instruction.operands[1:]] == ["-QNAN"]:
         return instruction.with_operand(1, _NEGATIVE_NAN)
     return instruction
+
+
+def ambiguous_operand(instruction: Instruction, arch: Arch) -> tuple[int, str] | None:
+    """The position of an operand for which the compiler writes either of two words, and how to spell each."""
+    for line in arch.facts("spelling")["ambiguous"]["lines"]:
+        for position, operand in enumerate(instruction.operands):
+            if operand.shape == line["shape"] and any(is_named(instruction.mnemonic, m) for m in line["mnemonics"]):
+                return position, line["write"]
+    return None
 
 
 def with_descriptor(instruction: Instruction, descriptor: Register) -> Instruction | None:

@@ -107,3 +107,15 @@ def test_compilers_write_an_async_copy_with_and_without_a_descriptor(source):
 def test_sparse_matrix_operands_have_their_widths():
     found = effects(parse_instruction("HMMA.SP.16832.F32 R0, R4, R8, R12, R16, 0x0"), known_archs()[2])
     assert [access.count for access in (*found.writes, *found.reads)] == [4, 4, 4, 4, 1]
+
+
+@pytest.mark.parametrize("line", ["LD.E.STRONG.CTA R9, [{}UR12]", "ST.E.64.STRONG.CTA [{}UR12+0x8], R4"])
+def test_a_line_that_compilers_encode_in_two_ways_must_say_which(line):
+    with pytest.raises(AsmError, match=r"two ways.*RZ\.64\+UR4.*RZ\.U32\+UR4"):
+        encode(line.format(""), 75)
+    wide, narrow = (encode(line.format(offset), 75) for offset in ("RZ.64+", "RZ.U32+"))
+    words = [int.from_bytes(code, "little") for code in (wide, narrow)]
+    assert words[0] - words[1] == 1 << 90
+    assert read_words(words, known_archs()[1]) == [line.format("")] * 2
+    assert line.format("RZ.64+") in decode(wide, 75)
+    assert line.format("RZ.U32+") in decode(narrow, 75)

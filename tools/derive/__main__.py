@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sassbench.arch import Arch, as_arch, known_archs
 from sassbench.sass import tables
-from sassbench.sass.spelling import with_alias
+from sassbench.sass.spelling import ambiguous_operand, with_alias
 from tools.derive.explore import Explorer, body_of
 from tools.derive.oracle import Oracle, Reading
 from tools.derive.seeds import compiled_words
@@ -29,7 +29,8 @@ def derive(arch: Arch, corpus: Path, compilers: Sequence[Path], cache: Path) -> 
     forms = explorer.forms()
     print(f"{arch}: {len(forms)} forms", *explorer.notes, *_disagreements(explorer, compiled), sep="\n  ", flush=True)
     exact = [reading for reading in compiled if counts[reading.word] and explorer.encode(reading) == reading.word]
-    return Table(forms, [with_alias(reading.instruction) for reading in _common(exact, counts)])
+    usable = [reading for reading in exact if not ambiguous_operand(reading.instruction, arch)]
+    return Table(forms, [with_alias(reading.instruction) for reading in _common(usable, counts)])
 
 
 def _disagreements(explorer: Explorer, compiled: list[Reading]) -> list[str]:
