@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from sassbench.analysis.distances import short_pairs
@@ -31,6 +32,10 @@ _SEARCH_LIMIT = 2000  # instructions that are searched for the other party to a 
 _Finding = tuple[int, str]
 
 
+class _FoundEnough(Exception):
+    pass
+
+
 class Hazard(NamedTuple):
     """`kind` is stall, scoreboard, reuse, registers or exit. `line` is 0 for an instruction from a cubin."""
 
@@ -50,8 +55,8 @@ class Hazard(NamedTuple):
         )
 
 
-def find_hazards(kernel: Kernel) -> list[Hazard]:
-    """In program order. Lines with no control prefix are scheduled first."""
+def find_hazards(kernel: Kernel, most: int = MAX_HAZARDS) -> list[Hazard]:
+    """In program order, and no more than `most` of each kind. Lines with no control prefix are scheduled first."""
     kernel = schedule(kernel)
     if not kernel.instructions:
         return [Hazard("exit", 0, "the kernel has no instructions: it needs an EXIT", kernel.name, kernel.file, 0)]
@@ -59,18 +64,23 @@ def find_hazards(kernel: Kernel) -> list[Hazard]:
     controls = controls_of(kernel.instructions)
     findings = {
         "stall": _short_stalls(usage, controls),
-        "scoreboard": chain(_early_waits(usage, controls), _missing_waits(usage, controls)),
+        "scoreboard": chain(_early_waits(usage, controls), _missing_waits(usage, controls, most)),
         "reuse": _stale_reuse(usage),
         "registers": _undeclared_registers(usage),
         "exit": _missing_exits(usage),
     }
     hazards: dict[tuple[int, str], Hazard] = {}
     for kind, found in findings.items():
-        for index, message in islice(found, MAX_HAZARDS):
+        messages: dict[int, str] = {}
+        for index, message in found:
+            messages.setdefault(index, message)
+            if len(messages) == most:
+                break
+        for index, message in messages.items():
             instruction = kernel.instructions[index]
             text = f"{format_instruction(instruction, with_control=False).rstrip(' ;')}: {message}"
             file = instruction.file or kernel.file
-            hazards.setdefault((index, kind), Hazard(kind, index, text, kernel.name, file, instruction.line))
+            hazards[index, kind] = Hazard(kind, index, text, kernel.name, file, instruction.line)
     return [hazards[key] for key in sorted(hazards)]
 
 
@@ -119,15 +129,18 @@ def _early_waits(usage: Usage, controls: list[Control]) -> Iterator[_Finding]:
                         )
 
 
-def _missing_waits(usage: Usage, controls: list[Control]) -> Iterator[_Finding]:
+def _missing_waits(usage: Usage, controls: list[Control], most: int) -> Iterator[_Finding]:
     found: dict[int, tuple[Pending, int]] = {}
 
     def note(index: int, state: State) -> int:
         for conflict in conflicts(usage, index, state, trust_order=True):
             found.setdefault(index, conflict)
+        if len(found) >= most:
+            raise _FoundEnough
         return 0
 
-    follow_scoreboards(usage, controls, note)
+    with suppress(_FoundEnough):
+        follow_scoreboards(usage, controls, note)
     for index, (pending, registers) in sorted(found.items()):
         bit = registers & -registers
         verb = "reads" if pending.written and usage.reads[index] & bit else "writes"

@@ -67,11 +67,11 @@ def command(
         include=include,
     )
     write_whole(output, cubin)
-    hazards = [hazard for kernel in kernels for hazard in find_hazards(kernel)]
+    hazards = [hazard for kernel in kernels for hazard in find_hazards(kernel, most=_MOST_WARNINGS + 1)]
     for hazard in hazards[:_MOST_WARNINGS]:
         print(f"warning: {hazard}", file=sys.stderr)
-    if hidden := hazards[_MOST_WARNINGS:]:
-        print(f"warning: {len(hidden):,} more hazards; `sassbench check` lists them all", file=sys.stderr)
+    if len(hazards) > _MOST_WARNINGS:
+        print("warning: there are more hazards; `sassbench check` lists them", file=sys.stderr)
     if base and base != cubin and b".nv.capmerc." in base:
         print(f"warning: {_SECOND_FORM}", file=sys.stderr)
     what = kernels[0].name if len(kernels) == 1 else f"{len(kernels)} kernels"

@@ -10,6 +10,7 @@ MAX_PROBLEMS = 1000
 
 # nvdisasm writes its annotations between (* and *).
 _COMMENT = re.compile(r"#.*|//.*|/\*(?s:.*?)(?:\*/|(?P<open>\Z))|\(\*.*?(?:\*\)|$)", re.MULTILINE)
+_LINE_COMMENT = re.compile(r"#.*|//.*")
 _STATEMENT = re.compile(r"\s*+(?:(?P<label>[A-Za-z_.$][\w.$]*+)\s*+:|(?P<other>[^;]++);?|;)")
 # Before each line that is anything but one instruction, of a usual length, with its semicolon.
 _BEFORE_OTHER_LINE = re.compile(
@@ -55,4 +56,6 @@ def _without_comments(text: str, file: str) -> str:
         *earlier, last = comment[0].split("\n")
         return "\n" * len(earlier) + " " * len(last)
 
-    return _COMMENT.sub(blank, text) if "/" in text or "#" in text or "*" in text else text
+    if "*" in text:
+        return _COMMENT.sub(blank, text)
+    return _LINE_COMMENT.sub("", text) if "/" in text or "#" in text else text

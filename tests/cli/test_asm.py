@@ -1,3 +1,7 @@
+import signal
+
+import pytest
+
 from sassbench import assemble
 from sassbench.cubin.read import read_kernels
 from tests.cubin.compilers import cuda13
@@ -51,3 +55,18 @@ def test_turingas_options_and_the_flags_that_an_error_names(cli, tmp_path):
     assert cli("asm", source, "-o", output, *options)[0] == 0
     (kernel,) = read_kernels(output.read_bytes())
     assert (kernel.name, kernel.arch.number, kernel.instructions[0].operands[1].numbers) == ("copy", 70, (8,))
+
+
+@pytest.mark.parametrize(("count", "has_more"), [(20, False), (21, True), (300, True)])
+@pytest.mark.parametrize("producer", ["LDS R0, [R1]", "FADD R0, R1, R1"])
+def test_twenty_hazards_are_shown_and_check_has_the_rest(cli, tmp_path, count, has_more, producer):
+    source = tmp_path / "many.sass"
+    source.write_text(f"--:-:-:-:2 {producer};\n--:-:-:Y:f FFMA R2, R0, R0, R0;\n" * count + "--:-:-:-:5 EXIT;\n")
+    code, _, err = cli("asm", source, "-o", tmp_path / "out.cubin")
+    assert (code, err.count("reads R0"), "more hazards" in err) == (0, 20, has_more)
+    assert cli("check", source)[1].count("reads R0") == count
+
+
+def test_an_interrupt_exits_with_130(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sassbench.files.require_writable", lambda _: signal.raise_signal(signal.SIGINT))
+    assert cli("asm", tmp_path / "in.sass", "-o", tmp_path / "out.cubin")[0] == 130
