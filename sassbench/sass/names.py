@@ -31,14 +31,15 @@ class Names(dict[str, Operand]):
     """Maps an operand as written to its record, reading it the first time. Looking one up raises ValueError."""
 
     def __init__(self, arch: Arch) -> None:
+        self.hides_registers = False  # whether some name is spelled like a register
         self._arch = arch
         self._builtins = _builtins(arch)
         self._registers: dict[str, Register] = {}
         self._variables: dict[str, tuple[int, Variable]] = {}
 
     def __missing__(self, text: str) -> Operand:
-        operand = common_operand(text) or parse_operand(text if "`" in text else _USE.sub(self._expanded, text))
-        self[text] = operand
+        common = None if self.hides_registers else common_operand(text)
+        operand = self[text] = common or parse_operand(text if "`" in text else _USE.sub(self._expanded, text))
         return operand
 
     def defines(self, name: str) -> bool:

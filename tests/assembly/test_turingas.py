@@ -32,6 +32,11 @@ def test_the_same_bytes_as_turingas(tmp_path, arch):
     assert section(ours, ".text.kern").data() == section(output.read_bytes(), ".text.kern").data()
 
 
+def test_a_name_spelled_like_a_register_holds_in_addresses_too():
+    (load,) = read("<regs>\n7 : R5\n</regs>\n--:-:0:-:5 LDS R5, [R5+0x10];").instructions
+    assert format_instruction(load, with_control=False) == "LDS R7, [R7+0x10] ;"
+
+
 def test_declarations():
     kernel = read(SAMPLE)
     assert [parameter[1:] for parameter in kernel.parameters] == [(0, 4), (4, 8)]

@@ -10,7 +10,7 @@ from sassbench.sass.instruction import Operand
 from sassbench.sass.kernel import Variable
 from sassbench.sass.layout import CONSTANT_BANK, kernel_layout, kernel_limits
 from sassbench.sass.names import Names
-from sassbench.sass.operands import common_operand, parse_register
+from sassbench.sass.operands import parse_register
 from sassbench.sass.turingas.blocks import BlockUse, Line, take_blocks
 
 HOME_ARCH = Arch(75)
@@ -31,7 +31,9 @@ class Declarations(Names):
         self.problems: list[Problem] = []
 
     def __missing__(self, text: str) -> Operand:
-        operand = self[text] = common_operand(text) or super().__missing__(_BANK_0.sub(self._retargeted, text))
+        if "][" not in text:
+            return super().__missing__(text)
+        operand = self[text] = super().__missing__(_BANK_0.sub(self._retargeted, text))
         return operand
 
     def _retargeted(self, written: re.Match[str]) -> str:
@@ -45,6 +47,7 @@ class Declarations(Names):
     def _claim(self, name: str) -> None:
         if self.defines(name):
             raise ValueError(f"'{name}' is already defined")
+        self.hides_registers |= bool(re.fullmatch(r"U?R[0-9]+", name))
 
     def take(self, lines: list[Line]) -> list[Line]:
         """Read the declaring blocks, and return the other lines."""
