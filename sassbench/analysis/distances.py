@@ -8,10 +8,13 @@ from sassbench.analysis.latency import (
     PREDICATE_BITS,
     WRITE_AFTER_READ,
     Dependence,
+    Profile,
     dependences,
     longest_distance,
 )
-from sassbench.analysis.usage import Usage, following
+from sassbench.analysis.usage import SCOREBOARD_DELAY, Usage, following
+from sassbench.sass.control import Control
+from sassbench.sass.instruction import Instruction
 
 
 class Pair(NamedTuple):
@@ -47,7 +50,7 @@ def short_pairs(usage: Usage, stalls: Sequence[int]) -> Iterator[Pair]:
 def pairs_from(usage: Usage, stalls: Sequence[int], first: int, horizon: int) -> Iterator[Pair]:
     """Every dependence on `first` of an instruction that can issue less than `horizon` cycles after it."""
     instructions, profiles, guards = usage.kernel.instructions, usage.profiles, usage.guards
-    read = usage.reads[first]
+    read, covering = usage.reads[first], _covering_wait(instructions[first], profiles[first])
     # A path ends where an earlier one came as quickly, which bounds the work among many branches.
     quickest: dict[tuple[int, int, int], int] = {}
     stack: list[tuple[tuple[int, ...], int, int]] = [((first,), usage.writes[first], guards[first])]
@@ -59,6 +62,8 @@ def pairs_from(usage: Usage, stalls: Sequence[int], first: int, horizon: int) ->
             if cycles >= quickest.get((index, live, guard), horizon):
                 continue
             quickest[index, live, guard] = cycles
+            if covering and cycles >= SCOREBOARD_DELAY and covering & (instructions[index].control or Control()).wait:
+                continue
             written = usage.writes[index]
             exclusive = guard and guards[index] == -guard
             if not exclusive and (live & (usage.reads[index] | written) or read & written):
@@ -66,3 +71,11 @@ def pairs_from(usage: Usage, stalls: Sequence[int], first: int, horizon: int) ->
                     if found.kind == WRITE_AFTER_READ or found.registers & live:
                         yield Pair((*path, index), sum(map(stalls.__getitem__, path)), found)
             stack.append(((*path, index), live & ~written if guards[index] in (0, guard) else live, guard))
+
+
+def _covering_wait(instruction: Instruction, profile: Profile) -> int:
+    """The wait, as a mask, after which an instruction of fixed latency is known to have finished; or 0."""
+    scoreboard = instruction.control.write if instruction.control else None
+    if scoreboard is None or profile.unit not in profile.arch.facts("latency")["also_scoreboarded"]["units"]:
+        return 0
+    return 1 << scoreboard

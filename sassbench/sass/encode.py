@@ -122,7 +122,7 @@ def encode_word(
 def encode_batch(batch: Batch, arch: Arch) -> Iterable[int] | None:
     """The word of each row; None where `encode_word` must decide for each, or say what is wrong."""
     plans = _plans(batch.example, arch)
-    if not plans or plans[0].placed:
+    if not plans or plans[0].placed or plans[0].form.twins:
         return None
     form, word, slots, _, aliases, wide_on = plans[0]
     if wide_on and any(misaligned(specimen, arch) for specimen in batch.specimens()):
@@ -225,6 +225,10 @@ def _filled(plan: _Plan, instruction: Instruction, address: int, labels: Mapping
         for slot in slots:
             word |= slot[operands[place]]
             place += 1
+        for first, place in form.twins:
+            shared = form.operand_masks[first] & form.operand_masks[place]
+            if (slots[first][operands[first]] ^ slots[place][operands[place]]) & shared:
+                raise ValueError(f"this operand and operand {first + 1} are one field, so they must be the same")
         if wide_on and (fault := misaligned(instruction, wide_on)):
             raise AsmError([problem_at(instruction, fault[1], fault[0])])
         place = GUARD

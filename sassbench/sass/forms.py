@@ -3,8 +3,9 @@
 import heapq
 import re
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, reduce
+from itertools import chain, combinations
+from operator import or_
 
 from sassbench.sass.fields import Bits, Field
 from sassbench.sass.instruction import PLACEHOLDER
@@ -66,7 +67,13 @@ class Form:
 
     @cached_property
     def field_mask(self) -> int:
-        return sum(self.operand_masks)
+        return reduce(or_, self.operand_masks, 0)
+
+    @cached_property
+    def twins(self) -> tuple[tuple[int, int], ...]:
+        """Pairs of operands that print one field twice, as in BAR.SYNC R8, R8."""
+        pairs = combinations(enumerate(self.operand_masks), 2)
+        return tuple((first, second) for (first, mask), (second, other) in pairs if mask & other)
 
     @cached_property
     def reuse_mask(self) -> int:

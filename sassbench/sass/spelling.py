@@ -28,7 +28,7 @@ def with_alias(instruction: Instruction) -> Instruction:
     """The plain instruction as nvdisasm prints it."""
     if instruction.opcode != "IMAD" or instruction.modifiers not in ((), ("U32",)) or len(instruction.operands) != 4:
         return instruction
-    if any(operand.shape == "UR" for operand in instruction.operands):
+    if any("UR" in operand.shape for operand in instruction.operands):
         return instruction
     fitting = [alias for alias in IMAD_ALIASES if alias_fits(alias, instruction)]
     if not fitting or (fitting[0] == "SHL" and instruction.operands[2].numbers[0] not in _SHIFTS):

@@ -10,7 +10,8 @@ from sassbench.assembly.assemble import source_kernels
 from sassbench.cubin.read import read_kernels
 from sassbench.reporting.report import reference_results
 from sassbench.sass.syntax import parse_instruction
-from tests.cubin.compilers import cuda12, cuda13
+from tests.cubin.compilers import PTXAS_12, cuda12, cuda13
+from tools.chains import chain_bodies, compiled
 from tools.check_scheduler import random_kernel, verdicts
 
 
@@ -73,6 +74,14 @@ def test_silent_on_compiler_output(arch):
     assert [hazard for kernel in kernels for hazard in find_hazards(kernel)] == []
 
 
+@pytest.mark.skipif(not PTXAS_12, reason="CUDA 12's ptxas is not installed")
+@pytest.mark.parametrize("arch", [75, 80, 90])
+def test_silent_where_each_kind_of_instruction_feeds_each_other(arch):
+    kernels = read_kernels(compiled(chain_bodies(), PTXAS_12, Arch(arch)))
+    assert len(kernels) > 2000
+    assert [hazard for kernel in kernels for hazard in find_hazards(kernel)] == []
+
+
 def test_the_distances_cover_every_one_that_was_measured():
     rows = [row for row in reference_results().select("instructions") if "first" in row.details]
     assert len(rows) > 500 < len(instruction_table(Arch(90)))
@@ -86,6 +95,30 @@ def test_the_distances_cover_every_one_that_was_measured():
 @pytest.mark.parametrize("seed", range(25))
 def test_scheduled_programs_pass_the_check(seed):
     assert find_hazards(schedule(random_kernel(seed))) == []
+
+
+def test_a_scoreboard_can_stand_for_the_stall_after_fp64_on_sm_80():
+    pair = "--:-:1:-:2 DADD R2, R4, R6; {}:-:-:-:5 MOV R8, R2"
+    assert kinds(pair.format("02"), 80) == []
+    assert kinds(pair.format("01"), 80) == ["stall"]
+    assert kinds(pair.format("02").replace("DADD", "FADD"), 80) == ["stall"]
+
+
+def test_reductions_finish_in_order():
+    lines = "--:-:-:-:8 REDUX UR10, R14; --:-:2:-:8 REDUX UR11, R9; {}:-:-:-:5 MOV R5, UR10"
+    assert kinds(lines.format("04")) == []
+    assert kinds(lines.format("--")) == ["scoreboard"]
+
+
+def test_half_precision_minimums_follow_each_other_in_four_cycles_on_sm_80():
+    pair = "--:-:-:-:{} HMNMX2 R0, R1, R2, PT; --:-:-:-:5 HMNMX2 R3, R0, R2, PT"
+    assert (kinds(pair.format(4), 80), kinds(pair.format(3), 80)) == ([], ["stall"])
+
+
+def test_an_address_query_finishes_after_an_earlier_shared_load():
+    lines = "--:-:-:-:4 LDS R0, [R1]; --:-:2:-:2 QSPC.E.L P5, RZ, [R26]; {}:-:-:-:5 MOV R8, R0"
+    assert kinds(lines.format("04"), 86) == []
+    assert kinds(lines.format("--"), 86) == ["scoreboard"]
 
 
 @pytest.mark.parametrize("after", ["FADD R0, R8, R8", "NOP; --:-:-:-:4 FADD R0, R8, R8", "NOP; FADD R0, R8, R8"])

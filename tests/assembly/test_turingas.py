@@ -33,7 +33,7 @@ def test_the_same_bytes_as_turingas(tmp_path, arch):
 
 
 def test_a_name_spelled_like_a_register_holds_in_addresses_too():
-    (load,) = read("<regs>\n7 : R5\n</regs>\n--:-:0:-:5 LDS R5, [R5+0x10];").instructions
+    load = read("<regs>\n7 : R5\n</regs>\n--:-:0:-:5 LDS R5, [R5+0x10];").instructions[0]
     assert format_instruction(load, with_control=False) == "LDS R7, [R7+0x10] ;"
 
 

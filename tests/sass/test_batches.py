@@ -98,6 +98,7 @@ def test_a_slip_of_one_key(dialect):
         ("LDS R4, [R0+0x8]", "LDS R4, [R0+0x8000000]", "out of range"),
         ("IMAD.IADD R0, R1, 0x1, R2", "IMAD.IADD R0, R1, 0x2, R2", "does not describe"),
         ("FADD R0, R1, 1", "FADD R0, R1, ", "missing"),
+        ("BAR.SYNC R1, R1", "BAR.SYNC R1, R2", "must be the same"),
         ("@P0 MOV R0, R1", "@P7 MOV R0, R1", "P7"),
     ],
 )

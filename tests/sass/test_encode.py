@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sassbench import AsmError, decode, encode
-from sassbench.arch import known_archs
+from sassbench.arch import Arch, known_archs
 from sassbench.sass import tables
 from sassbench.sass.control import Control
 from sassbench.sass.decode import decode_word
@@ -119,3 +119,18 @@ def test_a_line_that_compilers_encode_in_two_ways_must_say_which(line):
     assert read_words(words, known_archs()[1]) == [line.format("")] * 2
     assert line.format("RZ.64+") in decode(wide, 75)
     assert line.format("RZ.U32+") in decode(narrow, 75)
+
+
+@pytest.mark.parametrize("arch", [75, 80, 90])
+@pytest.mark.parametrize(
+    "line", ["UBMSK UR5, URZ, UR11", "ATOMS.OR RZ, [R55.X4], R54", "BAR.SYNC.DEFER_BLOCKING R33, R33"]
+)
+def test_rarer_lines_of_the_compiler(line, arch):
+    code = encode(line, arch)
+    assert read_words([int.from_bytes(code, "little")], Arch(arch)) == [line]
+    assert line in decode(code, arch)
+
+
+def test_a_field_that_is_printed_twice_cannot_hold_two_registers():
+    with pytest.raises(AsmError, match="must be the same"):
+        encode("BAR.SYNC.DEFER_BLOCKING R1, R2", 90)

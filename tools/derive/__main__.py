@@ -7,6 +7,8 @@ from pathlib import Path
 
 from sassbench.arch import Arch, as_arch, known_archs
 from sassbench.sass import tables
+from sassbench.sass.effects import misaligned
+from sassbench.sass.instruction import Instruction
 from sassbench.sass.spelling import ambiguous_operand, with_alias
 from tools.derive.explore import Explorer, body_of
 from tools.derive.oracle import Oracle, Reading
@@ -29,8 +31,12 @@ def derive(arch: Arch, corpus: Path, compilers: Sequence[Path], cache: Path) -> 
     forms = explorer.forms()
     print(f"{arch}: {len(forms)} forms", *explorer.notes, *_disagreements(explorer, compiled), sep="\n  ", flush=True)
     exact = [reading for reading in compiled if counts[reading.word] and explorer.encode(reading) == reading.word]
-    usable = [reading for reading in exact if not ambiguous_operand(reading.instruction, arch)]
+    usable = [reading for reading in exact if not _is_refused(reading.instruction, arch)]
     return Table(forms, [with_alias(reading.instruction) for reading in _common(usable, counts)])
+
+
+def _is_refused(instruction: Instruction, arch: Arch) -> bool:
+    return bool(ambiguous_operand(instruction, arch) or misaligned(instruction, arch))
 
 
 def _disagreements(explorer: Explorer, compiled: list[Reading]) -> list[str]:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 from sassbench.sass.encode import operand_bits
 from sassbench.sass.forms import BODY_MASK, GUARD_MASK, OPCODE_MASK, Form
@@ -48,7 +50,9 @@ class Explorer:
         for form, _ in self.learned.get(reading.key, ()):
             if (word := form.word_for(reading.tokens)) is not None:
                 try:
-                    return body_of(word | sum(map(operand_bits, reading.instruction.operands, form.operand_fields)))
+                    return body_of(
+                        reduce(or_, map(operand_bits, reading.instruction.operands, form.operand_fields), word)
+                    )
                 except ValueError:
                     continue
         return None

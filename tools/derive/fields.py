@@ -9,7 +9,7 @@ from tools.derive.oracle import Asking, Reading
 
 PROBED_BITS = range(16, 102)  # between the guard and the performance-monitor flags
 
-# For each value of the form, the bits that changed it alone, with the readings before and after.
+# For each value of the form, the bits that changed just it, with the readings before and after.
 _Changes = dict[int, dict[int, tuple[Reading, Reading]]]
 
 
@@ -64,8 +64,9 @@ def _sort(
             slots = [slot for slot, value in enumerate(flipped.values) if value != base.values[slot]]
         if slots == []:
             silent.append(bit)
-        elif flipped and slots and len(slots) == 1:
-            changes[slots[0]][bit] = (base, flipped)
+        elif flipped and slots and len({(base.values[slot], flipped.values[slot]) for slot in slots}) == 1:
+            for slot in slots:  # several where one field is printed twice, as in BAR.SYNC R8, R8
+                changes[slot][bit] = (base, flipped)
         else:
             others[bit] = flipped
     return silent, others

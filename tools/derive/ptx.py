@@ -17,8 +17,11 @@ _TYPE = re.compile(r"\.(?:pred|(?:[sub]|b?f|tf)([0-9]+)(x2)?)\b")
 _REJECTED = re.compile(r"line ([0-9]+); (?:error|fatal)")
 _BITS = {"h": 16, "r": 32, "l": 64}
 _KERNELS_AT_ONCE = 40
-# Operands that differ between threads give the ordinary instructions, and parameters give the uniform ones.
-_LOADS = ("ld.volatile.global.b{bits} {name}, [own+{offset}];", "ld.param.b{bits} {name}, [values+{offset}];")
+# Operands that differ between threads give the ordinary instructions, and parameters give those with a uniform source.
+# The result is uniform too where it serves as an address.
+_LOAD, _PARAMETER = "ld.volatile.global.b{bits} {name}, [own+{offset}];", "ld.param.b{bits} {name}, [values+{offset}];"
+_STORE, _ADDRESS = "st.volatile.global.b{bits} [own+{offset}], {name};", "st.volatile.shared.b32 [{name}], thread;"
+ORDINARY, UNIFORM = ((_LOAD, _STORE), (_PARAMETER, _STORE)), ((_PARAMETER, _ADDRESS),)
 _MODULE = """.version 8.8
 .target {arch}
 .address_size 64
@@ -34,13 +37,15 @@ mov.u32 thread, %tid.x; mad.wide.u32 own, thread, 2048, base;"""
 Kernel = list[str]  # one line for each statement
 
 
-def compile_seeds(arch: Arch, ptxas: Path, seeds: str) -> list[bytes]:
+def compile_seeds(arch: Arch, ptxas: Path, seeds: str, surroundings: Sequence[tuple[str, str]]) -> list[bytes]:
     """None at all if this ptxas does not know the architecture."""
     if _run(ptxas, arch, [])[0] is None:
         return []
     lines = [line for line in seeds.splitlines() if line and not line.startswith("#")]
     kernels = [
-        [_wrapped(each, load, n) for n, each in enumerate(expansions(line))] for line in lines for load in _LOADS
+        [_wrapped(each, load, use, n) for n, each in enumerate(expansions(line))]
+        for line in lines
+        for load, use in surroundings
     ]
     starts = range(0, len(kernels), _KERNELS_AT_ONCE)
     return [cubin for start in starts for cubin in _compiled(ptxas, arch, kernels[start : start + _KERNELS_AT_ONCE])]
@@ -51,8 +56,8 @@ def expansions(line: str) -> Iterator[str]:
     return ("".join(chosen).replace("&", "|") for chosen in product(*parts))
 
 
-def _wrapped(statement: str, load: str, position: int) -> str:
-    """With its inputs loaded and its outputs stored, so that the compiler cannot remove it."""
+def _wrapped(statement: str, load: str, use: str, position: int) -> str:
+    """With its inputs loaded and its outputs used, so that the compiler cannot remove it."""
     types = [_kind(match) for match in _TYPE.finditer(statement)]
     before: list[str] = []
     after: list[str] = []
@@ -68,7 +73,7 @@ def _wrapped(statement: str, load: str, position: int) -> str:
         before.append(
             f".reg .b{bits} {name}; " + (load.format(bits=bits, name=name, offset=offset) if is_input else "")
         )
-        after.extend([] if is_input else [f"st.volatile.global.b{bits} [own+{offset}], {name};"])
+        after.extend([] if is_input else [use.format(bits=bits, name=name, offset=offset)])
         return name
 
     def operand(match: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sassbench.arch import Arch
 from sassbench.sass.forms import OPCODE_MASK
-from tools.derive.ptx import SEEDS, compile_seeds
+from tools.derive.ptx import ORDINARY, SEEDS, UNIFORM, compile_seeds
 
 _EXECUTABLE = 4
 _PER_OPCODE = 300
@@ -26,13 +26,23 @@ def code_sections(cubin: bytes) -> Iterator[bytes]:
 
 def compiled_words(arch: Arch, corpus: Path, compilers: Sequence[Path], cache: Path) -> dict[int, int]:
     """From the libraries' cubins and from what each ptxas makes of seeds.txt."""
-    seeds = SEEDS.read_text(encoding="ascii")
-    saved = cache / f"{arch}.{zlib.crc32(repr((seeds, compilers)).encode()):08x}.seeds"
-    if not saved.exists():
-        saved.write_bytes(pickle.dumps([cubin for ptxas in compilers for cubin in compile_seeds(arch, ptxas, seeds)]))
     libraries = sample(path.read_bytes() for path in sorted((corpus / str(arch)).glob("*.cubin")))
-    own = sample(pickle.loads(saved.read_bytes()))
-    return libraries | {word: count for word, count in own.items() if word not in libraries}
+    ordinary, uniform = (sample(_own_cubins(arch, compilers, cache, each)) for each in (ORDINARY, UNIFORM))
+    words = libraries | {word: count for word, count in ordinary.items() if word not in libraries}
+    # Contrived code teaches encodings, but should not decide which examples are common.
+    known = {word & OPCODE_MASK for word in words}
+    return words | {word: n * (word & OPCODE_MASK not in known) for word, n in uniform.items() if word not in words}
+
+
+def _own_cubins(
+    arch: Arch, compilers: Sequence[Path], cache: Path, surroundings: Sequence[tuple[str, str]]
+) -> list[bytes]:
+    seeds = SEEDS.read_text(encoding="ascii")
+    saved = cache / f"{arch}.{zlib.crc32(repr((seeds, compilers, surroundings)).encode()):08x}.seeds"
+    if not saved.exists():
+        cubins = [cubin for ptxas in compilers for cubin in compile_seeds(arch, ptxas, seeds, surroundings)]
+        saved.write_bytes(pickle.dumps(cubins))
+    return list(pickle.loads(saved.read_bytes()))
 
 
 def sample(cubins: Iterable[bytes]) -> dict[int, int]:
