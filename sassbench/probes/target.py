@@ -1,7 +1,7 @@
 """What a probe is built for, and the step from a template to a program that can be launched."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sassbench import templating
@@ -102,7 +102,8 @@ class Target:
                 raise Skip(str(refusal)) from None
             return Program(name, suffix, built.source, built.cubin, self.arch, built.kernel, unsafe)
         (kernel,), cubin = assemble_source(source, self.arch, file=name + suffix)
-        return Program(name, suffix, source, cubin, self.arch, kernel, unsafe)
+        kept = replace(kernel, instructions=tuple(kernel.instructions))  # without its batches, to save memory
+        return Program(name, suffix, source, cubin, self.arch, kept, unsafe)
 
 
 def choose_backend(asked: str, arch: Arch) -> str:

@@ -104,6 +104,11 @@ def test_a_scoreboard_can_stand_for_the_stall_after_fp64_on_sm_80():
     assert kinds(pair.format("02").replace("DADD", "FADD"), 80) == ["stall"]
 
 
+def test_a_blocking_barrier_has_read_its_register_when_the_warp_goes_on():
+    lines = "--:-:-:-:6 BAR.SYNC{} R6, R6; --:-:-:-:5 MOV R6, RZ"
+    assert (kinds(lines.format(""), 70), kinds(lines.format(".DEFER_BLOCKING"))) == ([], ["scoreboard"])
+
+
 def test_reductions_finish_in_order():
     lines = "--:-:-:-:8 REDUX UR10, R14; --:-:2:-:8 REDUX UR11, R9; {}:-:-:-:5 MOV R5, UR10"
     assert kinds(lines.format("04")) == []

@@ -84,7 +84,8 @@ def plan_streams(device: DeviceInfo, size: int, threads: int, private: bool) -> 
         shapes = [(resident, steps // 4), (resident, steps)]
     elif on_chip:
         steps = ON_CHIP_BYTES_PER_SM * device.sms // resident // step_bytes
-        shapes = [(resident, steps // 4), (resident, steps)]
+        # Some kernels run up to 17% slower at first. With a short launch this small, that adds under 1% to the slope.
+        shapes = [(resident, steps // 32), (resident, steps)]
     else:
         is_dram = device.l2_bytes and size > 2 * device.l2_bytes and not private
         steps = -(-(_DRAM_VISIT_BYTES if is_dram else _VISIT_BYTES) // step_bytes)

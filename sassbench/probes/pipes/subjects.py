@@ -90,9 +90,10 @@ def _plain(instruction: Instruction) -> Instruction:
     return without_alias(instruction).with_reuse(set())._replace(guard=None, control=None, text="")
 
 
-def _plainness(instruction: Instruction) -> tuple[int, int, int]:
+def _plainness(instruction: Instruction) -> tuple[int, ...]:
     others = sum(operand.shape not in ("R", "P") for operand in instruction.operands)
-    return len(instruction.modifiers), others, len(instruction.operands)
+    uniform_address = any(operand.shape == "[UR+I]" for operand in instruction.operands)
+    return len(instruction.modifiers), others, len(instruction.operands), uniform_address
 
 
 def _order(subject: Subject) -> tuple[object, ...]:
