@@ -13,6 +13,13 @@ def spread(samples: Sequence[float]) -> float:
     return kept[-1] - kept[0]
 
 
+def median_interval(samples: Sequence[float]) -> tuple[float, float]:
+    """Two samples between which the true median lies with about 99% confidence; with few samples, the extremes."""
+    ordered = sorted(samples)
+    outside = max(int((len(ordered) - 2.58 * len(ordered) ** 0.5) / 2) - 1, 0)
+    return ordered[outside], ordered[-1 - outside]
+
+
 class Plateau(NamedTuple):
     """A flat stretch of a curve, from the point at index `first` to the one at `last`."""
 

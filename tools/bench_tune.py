@@ -11,9 +11,10 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-import typer
+import click
 
 from sassbench.analysis.flow import flow_graph, loops
 from sassbench.cubin.read import read_kernels
@@ -22,6 +23,7 @@ from sassbench.device.gpu import Gpu
 from sassbench.sass.instruction import Instruction, Register
 from sassbench.sass.kernel import Kernel
 from sassbench.tuning.launch_file import launch_from
+from sassbench.tuning.trial import Arena
 from sassbench.tuning.tune import tune
 from sassbench.tuning.verify import compared, launch_of, timed_in_turns
 
@@ -98,7 +100,9 @@ def cubins(name: str, folder: Path) -> list[bytes]:
     return [image, tuned.read_bytes(), replace_kernels(image, [without_conflicts(kernel) for kernel in kernels])]
 
 
-def main(folder: Path | None = None) -> None:
+@click.command()
+@click.option("--folder", type=Path)
+def main(folder: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         images = {name: cubins(name, folder or Path(scratch)) for name in LAUNCHES}
     failed = False
@@ -107,17 +111,17 @@ def main(folder: Path | None = None) -> None:
             gains = []
             for kernel, description in descriptions.items():
                 given = launch_from({"kernel": kernel, **description})
-                launches = [launch_of(image, **given, shared=0) for image in images[name]]
+                launches = [launch_of(image, kernel, given["grid"], given["block"]) for image in images[name]]
                 found = compared(gpu, launches[:2], given["arguments"], 9, 60)
-                before, bound = timed_in_turns(gpu, launches[::2], given["arguments"], 5, 60)
+                before, bound = map(median, timed_in_turns(gpu, launches[::2], Arena(given["arguments"]), 5, 60))
                 gains += [found.speedup] * (kernel not in _NOT_FP32)
                 failed |= not (found.identical and found.wrote)
                 verdict = "bit-identical" if found.identical and found.wrote else "WRONG"
                 times = f"{found.original_seconds * 1e6:7.0f} µs  x{found.speedup:.3f}  bound x{before / bound:.3f}"
                 print(f"{kernel:17} {times}  {verdict}", flush=True)
             print(f"{name}: geometric mean of the FP32 kernels x{math.prod(gains) ** (1 / len(gains)):.3f}\n")
-    raise typer.Exit(failed)
+    raise SystemExit(failed)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

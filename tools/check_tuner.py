@@ -18,8 +18,9 @@ import typer
 from sassbench.arch import Arch
 from sassbench.device.gpu import Gpu
 from sassbench.toolchain.nvrtc import compile_cuda
+from sassbench.tuning.trial import Value
 from sassbench.tuning.tune import tune
-from sassbench.tuning.verify import Value, compared, launch_of
+from sassbench.tuning.verify import compared, launch_of
 
 app = typer.Typer()
 
@@ -96,7 +97,7 @@ def verdicts(gpu: Gpu, seeds: Sequence[int]) -> Iterator[str]:
         for seed, (*images, reason) in zip(
             seeds, pool.map(partial(compiled_and_tuned, Arch(gpu.info.arch)), seeds), strict=True
         ):
-            launches = [launch_of(image, "kern", _BLOCKS, _THREADS, arguments, 0) for image in images]
+            launches = [launch_of(image, "kern", _BLOCKS, _THREADS) for image in images]
             found = None if reason else compared(gpu, launches, arguments, 1, 10)
             yield reason or (
                 "bit-identical" if found and found.identical and found.wrote else f"fault: seed {seed} differs"

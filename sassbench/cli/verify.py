@@ -1,5 +1,6 @@
 """sassbench verify"""
 
+import sys
 from pathlib import Path
 
 import click
@@ -28,9 +29,16 @@ def command(original: Path, tuned: Path, launch: Path, seed: int, repeats: int, 
 
     found = verify(original, tuned, repeats=repeats, device=device, timeout=timeout, **read_launch(launch, seed))
     times = f"{found.original_seconds * 1e6:,.1f} µs before, {found.tuned_seconds * 1e6:,.1f} µs after"
-    print(f"Measured: {times}, {found.speedup:.3f} times as fast.")
+    for warning in found.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    noise = found.noise * found.speedup
+    within = ": no difference beyond the noise" * (abs(found.speedup - 1) <= noise)
+    print(f"Measured: {times}, {found.speedup:.3f} times as fast (noise ± {noise:.3f}){within}.")
     if not found.identical:
-        listed = ", ".join(f"{count:,} bytes of argument {position}" for position, count in found.differences.items())
+        listed = ", ".join(
+            f"{count:,} bytes of {'argument ' * isinstance(place, int)}{place}"
+            for place, count in found.differences.items()
+        )
         caveat = "" if found.repeatable else "; the original differs from run to run too, so it cannot be compared"
         raise SassbenchError(f"the outputs differ: {listed}{caveat}")
     if not found.wrote:

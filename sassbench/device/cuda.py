@@ -1,6 +1,7 @@
 """Runs jobs through the CUDA driver API. Only the worker process imports this."""
 
 import ctypes
+import math
 import platform
 import uuid
 from collections.abc import Callable
@@ -92,8 +93,9 @@ def execute(job: Job) -> Outcome:
     for buffer in job.buffers:
         run.allocate(buffer)
     samples = [run.launch(launch) for launch in job.launches]
+    capacities = [run.capacity(launch) for launch in job.launches if job.asks_capacity]
     run.cleanup.close()
-    return Outcome(samples, run.addresses)
+    return Outcome(samples, run.addresses, capacities)
 
 
 class _Run:
@@ -120,17 +122,23 @@ class _Run:
         contents = []
         # With nothing to read, the repeats queue up behind one another, so no time includes a wait for the host.
         for start, stop in runs:
+            before = {name: self._variable(launch.binary, name) for name in launch.watched}
             _call(driver.cuEventRecord, start, _STREAM)
             _call(driver.cuLaunchKernel, function, *shape, _STREAM, ctypes.addressof(pointers) if values else 0, 0)
             _call(driver.cuEventRecord, stop, _STREAM)
-            if launch.read:
+            if launch.read or launch.watched:
                 _call(driver.cuCtxSynchronize)
-            contents.append({name: self._read(name) for name in launch.read})
+            buffers = {name: _copied(self.addresses[name], self._sizes[name]) for name in launch.read}
+            contents.append((buffers, {name: (before[name], self._variable(launch.binary, name)) for name in before}))
         _call(driver.cuCtxSynchronize)
         return [
-            Sample(_call(driver.cuEventElapsedTime, *events) / 1000, content)
+            Sample(_call(driver.cuEventElapsedTime, *events) / 1000, *content)
             for events, content in zip(runs, contents, strict=True)
         ]
+
+    def capacity(self, launch: Launch) -> int:
+        shape = self._function(launch), math.prod(_three(launch.block)), launch.shared_bytes
+        return int(_call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, *shape))
 
     def _owned(self, resource: Any, release: Callable[..., Any]) -> Any:
         self.cleanup.callback(_call, release, resource)
@@ -182,10 +190,14 @@ class _Run:
         sampling.flags = driver.CU_TRSF_READ_AS_INTEGER
         return self._owned(_call(driver.cuTexObjectCreate, resource, sampling, None), driver.cuTexObjectDestroy)
 
-    def _read(self, name: str) -> bytes:
-        content = bytearray(self._sizes[name])
-        _call(driver.cuMemcpyDtoH, content, self.addresses[name], len(content))
-        return bytes(content)
+    def _variable(self, binary: Binary, name: str) -> bytes:
+        return _copied(*_call(driver.cuModuleGetGlobal, self._module(binary), name.encode()))
+
+
+def _copied(address: int, size: int) -> bytes:
+    content = bytearray(size)
+    _call(driver.cuMemcpyDtoH, content, address, size)
+    return bytes(content)
 
 
 def _three(extent: int | tuple[int, ...]) -> tuple[int, ...]:

@@ -56,9 +56,10 @@ class Launch(NamedTuple):
     block: int | tuple[int, ...] = 32
     shared_bytes: int = 0  # dynamic
     carveout: int | None = None  # percent of the largest shared-memory size; None leaves it to the driver
-    constants: Mapping[str, bytes] = {}  # __constant__ symbols to fill first
+    constants: Mapping[str, bytes] = {}  # __constant__ and __device__ variables to fill first
     repeats: int = 1
     read: Sequence[str] = ()
+    watched: Sequence[str] = ()  # __device__ variables to read before and after each run
 
 
 class Job(NamedTuple):
@@ -68,6 +69,7 @@ class Job(NamedTuple):
     launches: Sequence[Launch]
     seconds: float = 10.0
     l2_fetch_bytes: int | None = None  # a hint to the driver, for this job alone
+    asks_capacity: bool = False
 
 
 class Sample(NamedTuple):
@@ -75,11 +77,13 @@ class Sample(NamedTuple):
 
     seconds: float
     buffers: Mapping[str, bytes]
+    variables: Mapping[str, tuple[bytes, bytes]] = {}  # before and after
 
 
 class Outcome(NamedTuple):
     samples: Sequence[Sequence[Sample]]  # by launch, then by repeat
     addresses: Mapping[str, int]  # where each buffer was
+    capacities: Sequence[int] = ()  # by launch, if the job asks: how many of its blocks fit on one SM
 
 
 class DeviceInfo(NamedTuple):

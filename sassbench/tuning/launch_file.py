@@ -7,7 +7,7 @@ import numpy as np
 
 from sassbench.errors import InputError
 from sassbench.files import StrPath, read_text
-from sassbench.tuning.verify import Value
+from sassbench.tuning.trial import Value
 from sassbench.units import GIB, MIB, format_size
 
 _TYPES = ("float16", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
@@ -24,15 +24,21 @@ def read_launch(path: StrPath, seed: int = 0) -> dict[str, Any]:
 
 
 def launch_from(description: dict[str, Any], seed: int = 0) -> dict[str, Any]:
-    _require_keys(description, _REQUIRED, {"shared_bytes"}, "it")
+    _require_keys(description, _REQUIRED, {"shared_bytes", "variables"}, "it")
     shared, arguments = description.get("shared_bytes", 0), description["arguments"]
     if not isinstance(description["kernel"], str) or not isinstance(shared, int) or shared < 0:
         raise ValueError("kernel takes a name, and shared_bytes a whole number")
     sizes = [_checked_size(argument, f"argument {position}") for position, argument in enumerate(arguments)]
+    if not isinstance(variables := description.get("variables", {}), dict):
+        raise TypeError('variables must be a table, such as { scale = { type = "float32", value = 2 } }')
+    sizes += [_checked_size(value, f"the variable {name}") for name, value in variables.items()]
     if sum(sizes) > _MOST_BUFFER_BYTES:
         raise ValueError(f"its buffers may hold {format_size(_MOST_BUFFER_BYTES)} at most")
     random = np.random.default_rng(seed)
-    return description | {"arguments": [_made(argument, random) for argument in arguments]}
+    made: dict[str, Any] = {"arguments": [_made(argument, random) for argument in arguments]}
+    if variables:
+        made["variables"] = {name: _made(value, random) for name, value in variables.items()}
+    return description | made
 
 
 def _require_keys(table: object, required: set[str], optional: set[str], name: str) -> None:

@@ -1,33 +1,48 @@
 """The function behind `sassbench verify`."""
 
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sassbench.cubin.read import read_cubin_file, read_kernels
+from sassbench.cubin.image import open_cubin
+from sassbench.cubin.read import cubin_image, read_outline
+from sassbench.cubin.variables import ModuleVariable, module_variables
 from sassbench.device.gpu import Gpu
-from sassbench.device.job import Binary, Buffer, Job, Launch, Pointer
+from sassbench.device.job import Binary, Job, Launch, LaunchError
 from sassbench.errors import InputError
-from sassbench.files import StrPath
+from sassbench.files import Source
+from sassbench.stats import median_interval
+from sassbench.tuning.trial import Arena, Memory, Place, Value, differences, memory_after, random_filling
 
-Value = NDArray[Any] | np.generic
 Extent = int | Sequence[int]
 
 _MOST_REPEATS = 10_000
+_FILLING_PATIENCE = 5  # a run on random variables may take this many times as long, and this many seconds more
 
 
-class Verified(NamedTuple):
-    differences: dict[int, int]
-    """For each argument that the two leave different, by position, the number of bytes that differ."""
+class _Comparison(NamedTuple):
+    differences: dict[Place, int]
+    """The number of bytes that differ in each argument, by position, and in other memory, which words describe."""
     repeatable: bool
     """Whether two runs of the original agree. If not, a difference says nothing about the other cubin."""
     wrote: bool
-    """Whether the original changed any buffer. If not, there was nothing to compare."""
+    """Whether the original changed any buffer or variable. If not, there was nothing to compare."""
     original_seconds: float
     tuned_seconds: float
+
+
+class Verified(_Comparison):
+    """What `verify` found. It unpacks as its first five fields."""
+
+    noise: float = 0.0
+    """How far `speedup` may be from the true ratio, as a share of it."""
+    warnings: tuple[str, ...] = ()
+    """Why this comparison may miss a difference."""
 
     @property
     def identical(self) -> bool:
@@ -39,74 +54,133 @@ class Verified(NamedTuple):
 
 
 def verify(
-    original: StrPath | bytes,
-    tuned: StrPath | bytes,
+    original: Source,
+    tuned: Source,
     *,
     kernel: str,
     grid: Extent,
     block: Extent,
     arguments: Sequence[Value],
     shared_bytes: int = 0,
+    variables: Mapping[str, Value] | None = None,
     repeats: int = 20,
     device: int = 0,
     timeout: float = 60,
 ) -> Verified:
-    """Run a kernel of two cubins on the same inputs, compare every buffer bit for bit, and time them in turns.
+    """Run a kernel of two cubins on the same inputs, compare all that they write bit for bit, and time them in turns.
 
     arguments: a NumPy array for each pointer, which is left as it is, and a NumPy scalar, such as np.int32(64), for
-    each value. Times are the medians of `repeats` launches. Raises InputError, NoGpuError, or SassbenchError if a
-    launch faults or takes more than `timeout` seconds.
+    each value. variables: values for `__constant__` and `__device__` variables, by name. Any other variable that has
+    no initial value is tried both as zeros and with random numbers.
+
+    Times are the medians of `repeats` launches. Raises InputError, NoGpuError, or SassbenchError if a launch faults or
+    takes more than `timeout` seconds.
     """
     if not 1 <= repeats <= _MOST_REPEATS:
         raise InputError(f"repeats takes 1 to {_MOST_REPEATS:,}, not {repeats}")
-    images = [each if isinstance(each, bytes) else read_cubin_file(each) for each in (original, tuned)]
+    images = [cubin_image(each) for each in (original, tuned)]
     for image in images:
         _require_fit(image, kernel, arguments)
-    launches = [launch_of(image, kernel, grid, block, arguments, shared_bytes) for image in images]
+    given = _given_variables(images, variables or {})
+    launches = [launch_of(image, kernel, grid, block, shared_bytes)._replace(constants=given) for image in images]
     with Gpu(device) as gpu:
         return compared(gpu, launches, arguments, repeats, timeout)
 
 
-def launch_of(
-    image: bytes, kernel: str, grid: Extent, block: Extent, arguments: Sequence[Value], shared: int
-) -> Launch:
-    packed = [Pointer(str(n)) if isinstance(each, np.ndarray) else each.tobytes() for n, each in enumerate(arguments)]
-    return Launch(Binary(image, kernel), packed, _extent("grid", grid), _extent("block", block), shared)
+def launch_of(image: bytes, kernel: str, grid: Extent, block: Extent, shared_bytes: int = 0) -> Launch:
+    """Return a launch with no arguments yet."""
+    return Launch(Binary(image, kernel), (), _extent("grid", grid), _extent("block", block), shared_bytes)
 
 
 def compared(
     gpu: Gpu, launches: Sequence[Launch], arguments: Sequence[Value], repeats: int, timeout: float
 ) -> Verified:
     """`launches` are the original's and the tuned one's."""
-    buffers = _buffers(arguments)
+    arena = Arena(arguments)
+    original, tuned = (launch._replace(arguments=arena.arguments) for launch in launches)
+    variables = module_variables(open_cubin(original.binary.image))
+    blank = [each for each in variables if each.is_blank and each.name not in original.constants]
 
-    def outputs(launch: Launch) -> list[bytes]:
-        job = Job(buffers, [launch._replace(read=[buffer.name for buffer in buffers])], timeout)
-        return list(gpu.run(job).samples[0][0].buffers.values())
+    def run(launch: Launch, filling: Mapping[str, bytes], seconds: float = timeout) -> Memory:
+        return memory_after(gpu, arena, launch._replace(constants={**launch.constants, **filling}), variables, seconds)
 
-    wanted, got = map(outputs, launches)
-    differences = {
-        int(buffer.name): int(np.count_nonzero(np.frombuffer(one, np.uint8) != np.frombuffer(other, np.uint8)))
-        for buffer, one, other in zip(buffers, wanted, got, strict=True)
-        if one != other
-    }
-    repeatable = not differences or outputs(launches[0]) == wanted
-    wrote = wanted != [buffer.data for buffer in buffers]
-    return Verified(differences, repeatable, wrote, *timed_in_turns(gpu, launches, arguments, repeats, timeout))
+    start = time.perf_counter()
+    first = run(original, {})
+    patience = min(_FILLING_PATIENCE * (time.perf_counter() - start + 1), timeout)
+    references: list[tuple[Mapping[str, bytes], Memory]] = [({}, first)]
+    # Random numbers are no good as counts or indices, so the original itself may fault or hang on them.
+    for filling in _fillings(blank):
+        with suppress(LaunchError):
+            references.append((filling, run(original, filling, patience)))
+            break
+    unfilled = [each.name for each in blank if each.name not in references[-1][0]]
+    for filling, wanted in references:
+        if found := differences(wanted.contents, run(tuned, filling).contents):
+            break
+    repeatable = not found or not differences(wanted.contents, run(original, filling).contents)
+    written = {place for _, memory in references for place in memory.written}
+
+    # A second load of the original shows how much its time depends on where the code lies.
+    again = original._replace(binary=original.binary._replace(image=original.binary.image + bytes(1)))
+    before, after, control = timed_in_turns(gpu, [original, tuned, again], arena, repeats, timeout)
+    result = Verified(found, repeatable, bool(written - arena.margins.keys()), median(before), median(after))
+    result.noise = timing_noise(before, after, control)
+    strays = [place for place in arena.margins if place in first.written]
+    result.warnings = tuple(_warnings(math.prod(_extent("grid", original.grid)), first.capacity, unfilled, strays))
+    return result
 
 
 def timed_in_turns(
-    gpu: Gpu, launches: Sequence[Launch], arguments: Sequence[Value], repeats: int, timeout: float
-) -> list[float]:
-    """Taking turns spreads any drift of the clock over all. Of each pair of launches, the second waits for no host."""
-    job = Job(_buffers(arguments), [launch._replace(repeats=2) for launch in launches] * repeats, timeout)
-    seconds = [samples[1].seconds for samples in gpu.run(job).samples]
-    return [median(seconds[first :: len(launches)]) for first in range(len(launches))]
+    gpu: Gpu, launches: Sequence[Launch], arena: Arena, repeats: int, timeout: float
+) -> list[list[float]]:
+    """Return each launch's times. Taking turns spreads any drift of the clock over all of them."""
+    # Of each pair of launches, the second waits for no host.
+    pairs = [launch._replace(arguments=arena.arguments, repeats=2) for launch in launches]
+    seconds = [samples[1].seconds for samples in gpu.run(Job([arena.buffer], pairs * repeats, timeout)).samples]
+    return [seconds[first :: len(launches)] for first in range(len(launches))]
 
 
-def _buffers(arguments: Sequence[Value]) -> list[Buffer]:
-    arrays = ((n, each) for n, each in enumerate(arguments) if isinstance(each, np.ndarray))
-    return [Buffer(str(n), array.nbytes, array.tobytes(), zeroed=False) for n, array in arrays]
+def timing_noise(before: Sequence[float], after: Sequence[float], control: Sequence[float]) -> float:
+    """Return the uncertainty of the ratio of two medians, plus any gap between two timings of the same code."""
+    widths = []
+    for times in before, after:
+        low, high = median_interval(times)
+        widths.append(max(high - median(times), median(times) - low) / median(times))
+    return math.hypot(*widths) + abs(median(before) / median(control) - 1)
+
+
+def _fillings(blank: Sequence[ModuleVariable]) -> Iterator[dict[str, bytes]]:
+    """Random values for all these variables; then for the arrays alone; then for the constant arrays alone."""
+    arrays = [each for each in blank if each.size > 8]
+    choices = dict.fromkeys(map(tuple, (blank, arrays, [each for each in arrays if each.is_constant])))
+    return ({each.name: random_filling(each) for each in chosen} for chosen in choices if chosen)
+
+
+def _warnings(blocks: int, capacity: int, unfilled: Sequence[str], strays: Sequence[Place]) -> Iterator[str]:
+    if blocks < capacity:
+        yield (
+            f"this launch is too small to load the card: it has {blocks:,} of the {capacity:,} blocks that fit at once, "
+            "and a race may show only when every SM is full"
+        )
+    if unfilled:
+        yield (
+            f"the original fails on random values of {', '.join(unfilled)}, so they were left as zeros, which can hide "
+            "a difference: give their values as `variables`"
+        )
+    if strays:
+        yield f"the original writes {' and '.join(map(str, strays))}: a buffer may be too small"
+
+
+def _given_variables(images: Sequence[bytes], values: Mapping[str, Value]) -> dict[str, bytes]:
+    sizes, others = ({each.name: each.size for each in module_variables(open_cubin(image))} for image in images)
+    if unlike := sorted(sizes.items() - others.items()):
+        raise InputError(f"the second cubin has no variable {unlike[0][0]} of {unlike[0][1]} bytes, as the first has")
+    for name, value in values.items():
+        if name not in sizes:
+            raise InputError(f"the cubin has no variable '{name}'; it has {', '.join(list(sizes)[:10]) or 'none'}")
+        if not isinstance(value, np.ndarray | np.generic) or not 0 < value.nbytes <= sizes[name]:
+            raise InputError(f"the value of {name} must be a NumPy scalar or array of at most {sizes[name]} bytes")
+    return {name: value.tobytes() for name, value in values.items()}
 
 
 def _extent(name: str, given: Extent) -> tuple[int, ...]:
@@ -117,10 +191,11 @@ def _extent(name: str, given: Extent) -> tuple[int, ...]:
 
 
 def _require_fit(image: bytes, name: str, arguments: Sequence[Value]) -> None:
-    kernels = {kernel.name: kernel for kernel in read_kernels(image)}
+    cubin = open_cubin(image)
+    kernels = cubin.code
     if name not in kernels:
         raise InputError(f"there is no kernel '{name}' in the cubin; it has {', '.join(list(kernels)[:10]) or 'none'}")
-    sizes = [parameter.size for parameter in kernels[name].parameters]
+    sizes = [parameter.size for parameter in read_outline(cubin, kernels[name]).parameters]
     if len(sizes) != len(arguments):
         raise InputError(f"{name} takes {len(sizes)} arguments, and {len(arguments)} were given")
     for position, (size, given) in enumerate(zip(sizes, arguments, strict=True)):
