@@ -7,6 +7,8 @@ from pathlib import Path
 from sassbench.errors import InputError
 
 StrPath = str | os.PathLike[str]
+Bytes = bytes | bytearray | memoryview
+Source = StrPath | Bytes  # a file, or its content
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries arch/ and sass_templates/ inside the package; a checkout has them beside it.
@@ -25,10 +27,19 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
     return data
 
 
+def content_of(source: Source, limit: int) -> tuple[bytes, str]:
+    """Return the content, and the file's name if a file was given."""
+    if isinstance(source, Bytes):
+        return bytes(source), ""
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"give a file's path or its content as bytes, not {type(source).__name__}")
+    return read_bytes(source, limit), str(source)
+
+
 def to_text(data: bytes, name: StrPath) -> str:
     """Decode UTF-8. Other bytes become U+FFFD, which is harmless in a comment and an error anywhere else."""
     if b"\0" in data:
-        raise InputError(f"{name} is not UTF-8 text (it is binary, or UTF-16): save it as UTF-8")
+        raise InputError(f"{name or 'this'} is not UTF-8 text (it is binary, or UTF-16): save it as UTF-8")
     return data.decode("utf-8-sig", errors="replace")
 
 

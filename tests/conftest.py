@@ -1,3 +1,4 @@
+import signal
 from functools import cache
 
 import pytest
@@ -43,3 +44,11 @@ def cli(capsys):
         return (stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def interruptible():
+    """A background job starts with SIGINT ignored, and Python then raises no KeyboardInterrupt."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

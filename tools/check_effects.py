@@ -15,6 +15,7 @@ from sassbench.sass.syntax import parse_instruction
 
 _FILES = {"GPR": "R", "PRED": "P", "UGPR": "UR", "UPRED": "UP"}
 _LINE = re.compile(r"\s*/\*[0-9a-f]+\*/(.*?;?)\s*// \|(.*)\|")
+_RELOCATED = re.compile(r"@(lo|hi|srel)|`\(\(")
 
 Marked = tuple[Instruction, set[Register], set[Register]]
 
@@ -36,7 +37,7 @@ def marked_instructions(listing: str) -> Iterator[Marked]:
             header.append(cells)
             if "#" in cells[0]:
                 columns = [_column_registers(rows) for rows in zip(*header, strict=True)]
-        elif match := _LINE.match(line):
+        elif (match := _LINE.match(line)) and not _RELOCATED.search(match[1]):
             pairs = zip(match[2].split("|"), columns, strict=True)
             marks = [(cell[place], register) for cell, column in pairs for place, register in column.items()]
             reads, writes = ({register for mark, register in marks if mark in wanted} for wanted in ("vx", "^x"))

@@ -29,15 +29,24 @@ class LoopCost(NamedTuple):
 
 
 def loop_costs(usage: Usage, warps: int = 1) -> list[LoopCost]:
-    """A snippet, or a kernel with no loop, has one: all its code up to the last EXIT."""
+    """A snippet, or a kernel with no loop, has one: all its code, without padding and subroutines."""
     kernel = usage.kernel
     found = () if kernel.repeats else loops(usage.flow)
     found = tuple(loop for loop in found if len(loop.blocks) > 1 or _size(usage, loop.header) > 1)
     if found:
         return [_of_loop(usage, loop, warps) for loop in found]
-    exits = [index + 1 for index, each in enumerate(kernel.instructions) if each.opcode == "EXIT"]
-    end = len(kernel.instructions) if kernel.repeats else max(exits, default=len(kernel.instructions))
+    end = len(kernel.instructions) if kernel.repeats else _end_of_main_path(usage)
     return [_cost(usage, range(end), (), 0, usage.flow.block_at(0).end < end, warps)]
+
+
+def _end_of_main_path(usage: Usage) -> int:
+    """What follows the last EXIT is padding and subroutines, unless that EXIT may be passed."""
+    blocks, instructions = usage.flow.blocks, usage.kernel.instructions
+    exits = [number for number, block in enumerate(blocks) if instructions[block.end - 1].opcode == "EXIT"]
+    last = max(exits, default=len(blocks) - 1)
+    while last + 1 in blocks[last].successors:
+        last += 1
+    return blocks[last].end
 
 
 def _size(usage: Usage, block: int) -> int:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from sassbench import __version__
 from sassbench.analysis.loop_costs import LoopCost, loop_costs
@@ -13,7 +12,7 @@ from sassbench.assembly.assemble import load_kernels, source_kernels
 from sassbench.assembly.snippet import Variables, expansions, read_snippet
 from sassbench.cubin.image import MAX_CUBIN_BYTES, is_binary
 from sassbench.errors import InputError
-from sassbench.files import read_bytes, to_text
+from sassbench.files import Source, content_of, to_text
 from sassbench.results import Params, Results, Row
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel
@@ -27,14 +26,15 @@ _LEAST_LOSS = 0.05  # cycles; less is not shown
 
 
 def analyze(
-    source: str | Path,
+    source: Source,
     *,
     arch: ArchLike | None = None,
     warps: int = 1,
     kernel: str | None = None,
     variables: Variables | None = None,
 ) -> Results:
-    """Predict cycles with no GPU. A `str` is SASS itself; a `pathlib.Path` names a source or a cubin.
+    """Predict cycles with no GPU. A `str` is SASS itself; a `pathlib.Path` names a source or a cubin,
+    and `bytes` are the content of one.
 
     A plain list of instructions is the body of a loop with no branch cost. Of a kernel, each loop is analysed.
     warps: those on the SM. kernel: only those whose name holds this. variables: values to sweep a template over.
@@ -75,14 +75,12 @@ def analysis_of(kernels: Sequence[tuple[Params, Kernel]], warps: int) -> Results
     return Results(rows, None, findings, code, {"sassbench": __version__}, not_measured="this is the timing model")
 
 
-def _kernels(source: str | Path, arch: Arch | None, variables: Variables) -> Iterator[tuple[Params, Kernel]]:
-    data, file = (
-        (source.encode(), "") if isinstance(source, str) else (read_bytes(source, MAX_CUBIN_BYTES), str(source))
-    )
-    if file and is_binary(data):
+def _kernels(source: Source, arch: Arch | None, variables: Variables) -> Iterator[tuple[Params, Kernel]]:
+    data, file = (source.encode(), "") if isinstance(source, str) else content_of(source, MAX_CUBIN_BYTES)
+    if not isinstance(source, str) and is_binary(data):
         if variables:
-            raise InputError(f"{file} is compiled code: --set is for templates")
-        yield from (({}, kernel) for kernel in load_kernels(file, arch))
+            raise InputError(f"{file or 'this'} is compiled code: --set is for templates")
+        yield from (({}, kernel) for kernel in load_kernels(source, arch))
         return
     for params, (text,) in expansions([(file, to_text(data, file))], variables):
         is_whole = _WHOLE_KERNEL.search(text)

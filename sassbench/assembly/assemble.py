@@ -7,10 +7,10 @@ from sassbench.arch import Arch, ArchLike, as_arch
 from sassbench.assembly.descriptor import lacking_descriptors, with_descriptors
 from sassbench.cubin.code import encode_kernel
 from sassbench.cubin.image import MAX_CUBIN_BYTES, is_binary
-from sassbench.cubin.read import cubin_arch, read_cubin_file, read_kernels
+from sassbench.cubin.read import cubin_arch, cubin_image, read_kernels
 from sassbench.cubin.write import write_cubin
 from sassbench.errors import AsmError, InputError, Problem, in_order
-from sassbench.files import StrPath, read_bytes, to_text
+from sassbench.files import Source, StrPath, content_of, to_text
 from sassbench.sass.batches import is_scheduled
 from sassbench.sass.kernel import KERNEL_NAME, Kernel
 from sassbench.sass.source import read_source
@@ -26,10 +26,10 @@ class Assembled(NamedTuple):
 
 
 def assemble(
-    source: StrPath,
+    source: Source,
     *,
     arch: ArchLike | None = None,
-    into: bytes | StrPath | None = None,
+    into: Source | None = None,
     dialect: str = "native",
     allow_python: bool = False,
     name: str | None = None,
@@ -45,8 +45,8 @@ def assemble(
 
     Raises AsmError, with every problem's file, line and column, or InputError. `check` looks for hazards.
     """
-    text, file = (source, "") if isinstance(source, str) else (read_source_file(source), str(source))
-    base = into if into is None or isinstance(into, bytes) else read_cubin_file(into)
+    text, file = source_text(source)
+    base = None if into is None else cubin_image(into)
     return assemble_source(
         text, arch, file=file, base=base, dialect=dialect, allow_python=allow_python, name=name, include=include
     ).cubin
@@ -75,16 +75,16 @@ def assemble_source(
 
 
 def load_kernels(
-    path: StrPath, arch: ArchLike | None = None, *, dialect: str = "native", allow_python: bool = False
+    source: Source, arch: ArchLike | None = None, *, dialect: str = "native", allow_python: bool = False
 ) -> tuple[Kernel, ...]:
     """The kernels of a cubin, or those of a source, scheduled and known to assemble. The content tells which it is."""
     target = None if arch is None else as_arch(arch)
-    data = read_bytes(path, MAX_CUBIN_BYTES)
+    data, file = content_of(source, MAX_CUBIN_BYTES)
     if is_binary(data):
-        kernels = read_kernels(data, str(path))
-        _agreed(target, cubin_arch(data), str(path))
+        kernels = read_kernels(data, file)
+        _agreed(target, cubin_arch(data), file or "the cubin")
         return kernels
-    return source_kernels(to_text(data, path), target, file=str(path), dialect=dialect, allow_python=allow_python)
+    return source_kernels(to_text(data, file), target, file=file, dialect=dialect, allow_python=allow_python)
 
 
 def source_kernels(
@@ -94,11 +94,14 @@ def source_kernels(
     return _scheduled(*_read(text, arch, file, dialect, allow_python, None, ()), always_encode=True)
 
 
-def read_source_file(path: StrPath) -> str:
-    data = read_bytes(path, MAX_SOURCE_BYTES)
+def source_text(source: Source) -> tuple[str, str]:
+    """Return the text, and its file's name. A `str` is the text itself."""
+    if isinstance(source, str):
+        return source, ""
+    data, file = content_of(source, MAX_SOURCE_BYTES)
     if is_binary(data):
-        raise InputError(f"{path} is compiled code, not a source: `sassbench disasm` turns a cubin into one")
-    return to_text(data, path)
+        raise InputError(f"{file or 'this'} is compiled code, not a source: `sassbench disasm` turns a cubin into one")
+    return to_text(data, file), file
 
 
 def _agreed(asked: Arch | None, actual: Arch, what: str) -> Arch:

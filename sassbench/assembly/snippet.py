@@ -14,9 +14,9 @@ from sassbench.assembly.descriptor import lacking_descriptors, with_descriptors
 from sassbench.cubin.code import encode_kernel
 from sassbench.errors import AsmError, InputError, Problem
 from sassbench.results import Params, Scalar
-from sassbench.sass.kernel import Kernel
+from sassbench.sass.kernel import MAX_INSTRUCTIONS, Kernel
 from sassbench.sass.source import read_source
-from sassbench.sass.statements import source_lines
+from sassbench.sass.statements import refuse_too_many, source_lines
 
 MAX_POINTS = 4096
 GLOBAL_BUFFER = "globalBuffer"
@@ -44,6 +44,8 @@ class Snippet(NamedTuple):
 
 def expansions(texts: Sequence[tuple[str, str]], variables: Variables) -> Iterator[tuple[Params, list[str]]]:
     """For each combination of the variables' values, the texts (each after its file name), rendered."""
+    for file, text in texts:
+        refuse_too_many(text, file, MAX_INSTRUCTIONS)
     axes = {name: _values(name, given) for name, given in variables.items()}
     if prod(map(len, axes.values())) > MAX_POINTS:
         raise InputError(f"--set gives more than the limit of {MAX_POINTS:,} combinations")

@@ -1,12 +1,14 @@
 """The `sassbench` program. Each command is the `command` of one module, which imports its work lazily."""
 
 import sys
+from contextlib import suppress
 from importlib import import_module
+from typing import NoReturn
 
 import click
 
 from sassbench import __version__
-from sassbench.errors import INTERRUPTED_EXIT_CODE, SassbenchError
+from sassbench.errors import INTERRUPTED_EXIT_CODE, InputError, SassbenchError
 
 COMMANDS = (
     *("list", "doctor", "run", "build"),
@@ -25,8 +27,7 @@ class _Program(click.Group):
         try:
             super().invoke(ctx)
         except SassbenchError as error:
-            print(f"error: {error}", file=sys.stderr)
-            sys.exit(error.exit_code)
+            _fail(error)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED_EXIT_CODE)
 
@@ -40,4 +41,23 @@ def main(arguments: list[str] | None = None) -> None:
         context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     )
     click.version_option(__version__, message="sassbench %(version)s", help="Print the version.")(program)
-    program(arguments, prog_name="sassbench")
+    try:
+        try:
+            program(arguments, prog_name="sassbench")
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        # Python flushes once more as it exits, and would report the same failure again.
+        with suppress(OSError):
+            sys.stdout.close()
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        _fail(
+            InputError(f"cannot {f'use {error.filename}' if error.filename else 'write the output'}: {error.strerror}")
+        )
+
+
+def _fail(error: SassbenchError) -> NoReturn:
+    with suppress(OSError):
+        print(f"error: {error}", file=sys.stderr)
+    sys.exit(error.exit_code)

@@ -48,16 +48,16 @@ def command(
 ) -> None:
     """Assemble SASS into a cubin, and warn of hazards. Needs no GPU."""
     from sassbench.analysis.hazards import find_hazards
-    from sassbench.assembly.assemble import assemble_source, read_source_file
-    from sassbench.cubin.read import read_cubin_file
+    from sassbench.assembly.assemble import assemble_source, source_text
+    from sassbench.cubin.read import cubin_image
     from sassbench.files import require_distinct, require_writable, write_whole
 
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     require_distinct(output, file)
     require_writable(output)
-    base = read_cubin_file(into) if into else None
+    base = cubin_image(into) if into else None
     kernels, cubin = assemble_source(
-        read_source_file(file),
+        source_text(file)[0],
         arch,
         file=str(file),
         base=base,

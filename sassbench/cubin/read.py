@@ -11,7 +11,7 @@ from sassbench.cubin.code import words_in
 from sassbench.cubin.image import MAX_CUBIN_BYTES, CodeSection, Cubin, open_cubin
 from sassbench.cubin.references import References, find_references
 from sassbench.errors import InputError
-from sassbench.files import StrPath, read_bytes
+from sassbench.files import Source, content_of
 from sassbench.sass.decode import decode_word
 from sassbench.sass.instruction import WORD_BYTES, Instruction
 from sassbench.sass.kernel import MAX_INSTRUCTIONS, START, Kernel, Variable, label_at
@@ -31,10 +31,10 @@ _REPRODUCIBLE = frozenset(
 )
 
 
-def read_cubin_file(path: StrPath) -> bytes:
-    """The file's bytes. Raises InputError, saying what it is, if it is no cubin."""
-    image = read_bytes(path, MAX_CUBIN_BYTES)
-    open_cubin(image, str(path))
+def cubin_image(source: Source) -> bytes:
+    """Return the bytes of a cubin. Raises InputError, saying what it is, if it is no cubin."""
+    image, file = content_of(source, MAX_CUBIN_BYTES)
+    open_cubin(image, file)
     return image
 
 

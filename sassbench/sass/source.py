@@ -12,7 +12,7 @@ from sassbench.sass.directives import PLACE_MARKS, Draft, apply_directive
 from sassbench.sass.instruction import RAW, WORD_BYTES, Instruction, branch_target, label_operand
 from sassbench.sass.kernel import DEFAULT_NAME, KERNEL_NAME, MAX_INSTRUCTIONS, START, Kernel, Variable, label_at
 from sassbench.sass.names import Names
-from sassbench.sass.statements import MAX_PROBLEMS, statements
+from sassbench.sass.statements import MAX_PROBLEMS, plain_text, refuse_too_many, statements, too_many
 from sassbench.sass.syntax import parse_instruction, problem_at
 
 DEFAULT_ARCH = Arch(90)
@@ -34,6 +34,8 @@ def read_source(
     text: str, arch: Arch | None, file: str, name: str | None = None
 ) -> tuple[tuple[Kernel, ...], list[Problem]]:
     """What could be read, and what could not, so that a caller can add its own problems to the list."""
+    text = plain_text(text, file)
+    refuse_too_many(text, file, MAX_INSTRUCTIONS)
     reader = _Reader(arch, file, name or DEFAULT_NAME)
     for line, indent, statement in statements(text, file):
         try:
@@ -91,8 +93,7 @@ class _Reader:
     def _take_room(self, count: int, line: int) -> int:
         """Returns the index of the first of these instructions."""
         if count > self.room:
-            message = f"a source may hold {MAX_INSTRUCTIONS:,} instructions at most"
-            raise AsmError([Problem(message, self.file, line + self.room)])
+            raise too_many(self.file, line + self.room, MAX_INSTRUCTIONS)
         self.room -= count
         self.draft.size += count
         return self.draft.size - count

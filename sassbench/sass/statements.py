@@ -16,13 +16,42 @@ _STATEMENT = re.compile(r"\s*+(?:(?P<label>[A-Za-z_.$][\w.$]*+)\s*+:|(?P<other>[
 _BEFORE_OTHER_LINE = re.compile(
     r"\n(?![ \t]{0,99}+(?:[-\[@0-9]|[A-Za-z][\w.]{0,99}+ ++[^\s:;])(?=.{0,500};)[^;]*+; *+\n)"
 )
+_INSTRUCTION_LINES = re.compile(r"(?:[ \t]*+(?:/\*\w++\*/ *+)?+(?:[-\[@]|[0-9]{2}:|[A-Z][\w.]*+(?! *+:)).{0,999}+\n)*+")
+_NO_INSTRUCTION = r"[\s;]++|(?:#|//|\(\*).*+|/\*(?s:.*?)\*/|[A-Za-z_.$][\w.$]*+[ \t]*+:|\.(?!raw)[^;\n#/]*+"
+_NEXT_INSTRUCTION = rf"(?:{_NO_INSTRUCTION})*+[^;\n#/]++;?+\n?+"
+_STRIDE = 1000
+
+
+def refuse_too_many(text: str, file: str, most: int) -> None:
+    """Count instructions without reading them, so that a source past the limit is refused at once.
+
+    Plain lines are counted whole, which is quickest, and other text in strides.
+    """
+    count = position = 0
+    while count + (len(text) - position + 1) // 2 > most:
+        lines = _INSTRUCTION_LINES.match(text, position)
+        assert lines
+        count += text.count("\n", position, lines.end())
+        if count > most:
+            raise too_many(file, text.count("\n", 0, lines.end()) + 1 - (count - most), most)
+        stride = min(_STRIDE, most + 1 - count)
+        if not (others := re.compile(f"(?:{_NEXT_INSTRUCTION}){{{stride}}}+").match(text, lines.end())):
+            return
+        count, position = count + stride, others.end()
+        if count > most:
+            raise too_many(file, text.count("\n", 0, position - 1) + 1, most)
+
+
+def too_many(file: str, line: int, most: int) -> AsmError:
+    return AsmError([Problem(f"a source may hold {most:,} instructions at most", file, line)])
 
 
 def plain_text(text: str, file: str) -> str:
     """With plain line ends, and without a byte-order mark."""
     if len(text) > MAX_SOURCE_BYTES:
         raise AsmError([Problem(f"the source is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB", file)])
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def source_lines(text: str, file: str) -> list[str]:
@@ -30,12 +59,12 @@ def source_lines(text: str, file: str) -> list[str]:
 
 
 def statements(text: str, file: str) -> Iterator[tuple[int, int, str | list[str]]]:
-    """The line, the characters before it on that line, and the text of each. A label keeps its colon.
+    """Of plain text: the line, the characters before it on that line, and the text of each. A label keeps its colon.
 
     Lines in a row that each hold just one instruction come as one list, with their indents.
     """
     number = 0
-    for stretch in _BEFORE_OTHER_LINE.split("\n" + _without_comments(plain_text(text, file), file)):
+    for stretch in _BEFORE_OTHER_LINE.split("\n" + _without_comments(text, file)):
         line, *run = stretch.split("\n")
         for match in _STATEMENT.finditer(line.rstrip()) if line else ():
             if match["label"]:

@@ -9,10 +9,9 @@ from sassbench.assembly.analyze import analysis_of
 from sassbench.assembly.assemble import load_kernels
 from sassbench.cubin.code import encode_kernel, register_count
 from sassbench.cubin.image import MAX_CUBIN_BYTES, is_binary
-from sassbench.cubin.read import read_kernels
 from sassbench.cubin.replace import replace_kernels
 from sassbench.errors import AsmError, InputError
-from sassbench.files import StrPath, read_bytes, require_distinct, require_writable, write_whole
+from sassbench.files import Source, StrPath, content_of, require_distinct, require_writable, write_whole
 from sassbench.results import Results
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.listing import format_kernels
@@ -34,7 +33,7 @@ class Tuned(NamedTuple):
 
 
 def tune(
-    source: StrPath | bytes,
+    source: Source,
     output: StrPath | None = None,
     *,
     kernel: str | None = None,
@@ -45,18 +44,18 @@ def tune(
 ) -> Tuned:
     """Make a cubin's kernels faster, with bit-identical results. It needs no GPU, and never touches `source`.
 
-    source: a cubin's bytes, or the path of a cubin or a listing. output: where to write the result, if anywhere.
+    source: a cubin or a listing, as a path or as bytes. output: where to write the result, if anywhere.
     kernel: only those whose name holds this.
     rename, swap: make just these changes, such as rename={"R4": "R9"} or swap=[("R4", "R5")], in place of the search.
 
     Raises InputError for a bad file or an illegal map.
     """
     names = register_map(rename.items() if isinstance(rename, Mapping) else rename, swap)
+    data, file = content_of(source, MAX_CUBIN_BYTES)
     if output is not None:
-        require_distinct(output, *([] if isinstance(source, bytes) else [source]))
+        require_distinct(output, file)
         require_writable(output)
-    data = source if isinstance(source, bytes) else read_bytes(source, MAX_CUBIN_BYTES)
-    kernels = read_kernels(data) if isinstance(source, bytes) else load_kernels(source, arch)
+    kernels = load_kernels(source, arch)
     base = data if is_binary(data) else None
     chosen = _chosen(kernels, kernel, only_one=bool(names))
     pairs, unchanged = [], {}

@@ -67,6 +67,6 @@ def test_twenty_hazards_are_shown_and_check_has_the_rest(cli, tmp_path, count, h
     assert cli("check", source)[1].count("reads R0") == count
 
 
-def test_an_interrupt_exits_with_130(cli, tmp_path, monkeypatch):
+def test_an_interrupt_exits_with_130(cli, tmp_path, monkeypatch, interruptible):
     monkeypatch.setattr("sassbench.files.require_writable", lambda _: signal.raise_signal(signal.SIGINT))
     assert cli("asm", tmp_path / "in.sass", "-o", tmp_path / "out.cubin")[0] == 130

@@ -52,7 +52,7 @@ def test_a_hang_costs_one_job(gpu):
 
 
 @pytest.mark.gpu
-def test_ctrl_c_costs_one_job(gpu):
+def test_ctrl_c_costs_one_job(gpu, interruptible):
     job = Job([], [Launch(binary(gpu, "slow"), [])])
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sassbench.analysis.timing import predict_loop
 from sassbench.arch import ArchLike
-from sassbench.assembly.assemble import read_source_file
+from sassbench.assembly.assemble import source_text
 from sassbench.assembly.snippet import SETUP_FILE, Snippet, Variables, expansions, read_snippet
 from sassbench.device.job import Outcome
 from sassbench.errors import InputError, SassbenchError
@@ -56,7 +56,7 @@ def measure(
         raise InputError(f"--warps takes 1 to {_MOST_WARPS}, not {warps}")
     if not 0 < timeout <= _LONGEST_SECONDS:
         raise InputError(f"--timeout takes more than 0 and at most {_LONGEST_SECONDS} seconds, not {timeout:g}")
-    text, file = (source, "") if isinstance(source, str) else (read_source_file(source), str(source))
+    text, file = source_text(source)
     texts = list(expansions([(file, text), (SETUP_FILE, setup)], variables or {}))
     with open_bench(arch, device, "sass") as bench:
         target = bench.target

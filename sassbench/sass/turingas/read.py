@@ -15,7 +15,7 @@ from sassbench.sass.kernel import DEFAULT_NAME, MAX_INSTRUCTIONS, Kernel
 from sassbench.sass.layout import kernel_layout
 from sassbench.sass.source import LONGEST_INSTRUCTION
 from sassbench.sass.spelling import DEFAULT_DESCRIPTOR, DESCRIBED_OPCODES
-from sassbench.sass.statements import MAX_PROBLEMS
+from sassbench.sass.statements import MAX_PROBLEMS, refuse_too_many, too_many
 from sassbench.sass.syntax import parse_instruction, problem_at
 from sassbench.sass.turingas.blocks import Line, expanded
 from sassbench.sass.turingas.declarations import HOME_ARCH, Declarations
@@ -31,6 +31,8 @@ def read_turingas(
     text: str, arch: Arch | None, file: str, name: str | None, allow_python: bool, include: Sequence[StrPath]
 ) -> tuple[tuple[Kernel, ...], list[Problem]]:
     """The one kernel, as far as it could be read, and what could not be."""
+    if text.count("\n") > MAX_INSTRUCTIONS:  # here a line holds one instruction at most, and ; starts a comment
+        refuse_too_many(text, file, MAX_INSTRUCTIONS)
     arch = arch or HOME_ARCH
     declared = Declarations(arch, file)
     problems = declared.problems
@@ -79,8 +81,7 @@ def _statements(lines: Sequence[Line], declared: Declarations) -> tuple[Lines, d
             numbers.append(number)
             texts.append(statement + ";")
     if len(texts) > MAX_INSTRUCTIONS:
-        message = f"stopped here, at the limit of {MAX_INSTRUCTIONS:,} instructions"
-        raise AsmError([Problem(message, declared.file, numbers[MAX_INSTRUCTIONS])])
+        raise too_many(declared.file, numbers[MAX_INSTRUCTIONS], MAX_INSTRUCTIONS)
     return Lines(list(range(len(texts))), numbers, texts), labels
 
 
