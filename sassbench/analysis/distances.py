@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sassbench.analysis.latency import (
     PREDICATE_BITS,
+    READ_AFTER_WRITE,
     WRITE_AFTER_READ,
     Dependence,
     Profile,
@@ -16,6 +17,13 @@ from sassbench.analysis.usage import SCOREBOARD_DELAY, Usage, following
 from sassbench.sass.control import Control
 from sassbench.sass.instruction import Instruction
 
+_UNSEEN = "unseen code"
+GAP = "gap"  # the kind of a dependence that involves no register
+ARITHMETIC_UNITS = ("alu", "fma", "wide", "fp16", "fp16_f32", "fp16_alu", "fp16_mma", "fp64", "vote", "r2p", "pair")
+_NO_GAP_UNITS = frozenset(
+    {*ARITHMETIC_UNITS, "uniform", "umov", "uldc", "voteu", "r2ur", "mma", "mma2", "imma", "dmma"}
+)
+
 
 class Pair(NamedTuple):
     path: tuple[int, ...]  # from the first instruction to the second, both included
@@ -23,8 +31,11 @@ class Pair(NamedTuple):
     dependence: Dependence
 
 
-def short_pairs(usage: Usage, stalls: Sequence[int]) -> Iterator[Pair]:
-    """In order of the first instruction. The caller may raise stalls as it goes."""
+def short_pairs(usage: Usage, stalls: Sequence[int], *, across_calls: bool = False) -> Iterator[Pair]:
+    """In order of the first instruction. The caller may raise stalls as it goes.
+
+    With `across_calls`, every result must be ready before a call, a return or a jump to unknown places.
+    """
     profiles, reads, writes, jumps = usage.profiles, usage.reads, usage.writes, usage.jumps
     horizons = {each: [longest_distance(each, None, flag) for flag in (False, True)] for each in set(profiles)}
     for first, profile, read, written in zip(count(), profiles, reads, writes):
@@ -43,8 +54,26 @@ def short_pairs(usage: Usage, stalls: Sequence[int]) -> Iterator[Pair]:
         else:
             continue
         for pair in pairs_from(usage, stalls, first, horizon):
-            if pair.cycles < pair.dependence.cycles:
+            if pair.cycles < pair.dependence.cycles and (across_calls or pair.dependence.second_name != _UNSEEN):
                 yield pair
+
+
+def short_gaps(usage: Usage, stalls: Sequence[int]) -> Iterator[Pair]:
+    """Find the instructions that follow a barrier, or its like, too soon. The caller may raise stalls as it goes."""
+    for first, profile in enumerate(usage.profiles):
+        if not (profile.gaps and profile.enforces_stalls):
+            continue
+        gaps, paths = dict(profile.gaps), list[tuple[int, ...]]([(first,)])
+        while paths:
+            path = paths.pop()
+            for index in following(usage, path[-1]):
+                cycles = sum(map(stalls.__getitem__, path))
+                opcode, unit = usage.kernel.instructions[index].opcode, usage.profiles[index].unit
+                other = 0 if unit in _NO_GAP_UNITS or opcode == "NOP" else gaps.get("other", 0)
+                if cycles < (needed := gaps.get(opcode, gaps.get(unit, other))):
+                    yield Pair((*path, index), cycles, Dependence(needed, GAP, 0, profile.unit, unit))
+                if cycles + stalls[index] < max(gaps.values()):
+                    paths.append((*path, index))
 
 
 def pairs_from(usage: Usage, stalls: Sequence[int], first: int, horizon: int) -> Iterator[Pair]:
@@ -64,6 +93,8 @@ def pairs_from(usage: Usage, stalls: Sequence[int], first: int, horizon: int) ->
             quickest[index, live, guard] = cycles
             if covering and cycles >= SCOREBOARD_DELAY and covering & (instructions[index].control or Control()).wait:
                 continue
+            if live & profiles[index].awaits and index in usage.jumps:
+                yield Pair((*path, index), cycles, Dependence(horizon, READ_AFTER_WRITE, live, "", _UNSEEN))
             written = usage.writes[index]
             exclusive = guard and guards[index] == -guard
             if not exclusive and (live & (usage.reads[index] | written) or read & written):

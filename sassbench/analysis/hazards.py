@@ -1,43 +1,36 @@
 """Find the places where a kernel's control codes do not keep its results right."""
 
-from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple
 
-from sassbench.analysis.distances import short_pairs
+from sassbench.analysis.distances import short_gaps, short_pairs
 from sassbench.analysis.flow import reachable
 from sassbench.analysis.latency import (
     FILE_BITS,
     READ_AFTER_WRITE,
     WRITE_AFTER_READ,
     lowest_register,
-    profile_of,
     register_bits,
 )
 from sassbench.analysis.reuse import stale_reads
+from sassbench.analysis.rules import Standard
 from sassbench.analysis.schedule import schedule
-from sassbench.analysis.scoreboards import Pending, State, conflicts, follow_scoreboards
-from sassbench.analysis.usage import SCOREBOARD_DELAY, Usage, following, usage_of
+from sassbench.analysis.usage import Usage, following, usage_of
+from sassbench.analysis.waits import Finding, early_waits, missing_waits, named, uncounted_commits
 from sassbench.sass.batches import controls_of
-from sassbench.sass.control import Control
+from sassbench.sass.control import MAX_STALL, Control
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel
+from sassbench.sass.roles import roles_of
 from sassbench.sass.syntax import format_instruction
 
 MAX_HAZARDS = 1000  # of each kind in one kernel
-_SEARCH_LIMIT = 2000  # instructions that are searched for the other party to a missing wait
-
-_Finding = tuple[int, str]
-
-
-class _FoundEnough(Exception):
-    pass
+CANNOT_TELL = "cannot tell"
 
 
 class Hazard(NamedTuple):
-    """`kind` is stall, scoreboard, reuse, registers or exit. `line` is 0 for an instruction from a cubin."""
+    """`kind` is stall, scoreboard, reuse, registers, exit or "cannot tell". `line` is 0 for an instruction from a cubin."""
 
     kind: str
     index: int  # type: ignore[assignment]
@@ -55,20 +48,41 @@ class Hazard(NamedTuple):
         )
 
 
-def find_hazards(kernel: Kernel, most: int = MAX_HAZARDS) -> list[Hazard]:
+def find_hazards(kernel: Kernel, most: int = MAX_HAZARDS, standard: Standard = Standard.HARDWARE) -> list[Hazard]:
     """In program order, and no more than `most` of each kind. Lines with no control prefix are scheduled first."""
     kernel = schedule(kernel)
     if not kernel.instructions:
         return [Hazard("exit", 0, "the kernel has no instructions: it needs an EXIT", kernel.name, kernel.file, 0)]
-    usage = usage_of(kernel)
-    controls = controls_of(kernel.instructions)
-    findings = {
-        "stall": _short_stalls(usage, controls),
-        "scoreboard": chain(_early_waits(usage, controls), _missing_waits(usage, controls, most)),
+    usage = usage_of(kernel, standard)
+    findings = _timing_findings(usage, most) | {
         "reuse": _stale_reuse(usage),
         "registers": _undeclared_registers(usage),
         "exit": _missing_exits(usage),
     }
+    return _located(kernel, findings, most)
+
+
+def find_doubts(kernel: Kernel, hazards: Iterable[Hazard], most: int = MAX_HAZARDS) -> list[Hazard]:
+    """Return the places, apart from the known `hazards`, of which it cannot be told whether they are safe."""
+    kernel = schedule(kernel)
+    usage = usage_of(kernel, Standard.COMPILER)
+    known = {hazard.index for hazard in hazards}
+    unusual = (
+        (index, f"this is less than the compiler gives, and may not be enough: it {message}")
+        for index, message in chain(*_timing_findings(usage, most).values())
+        if index not in known
+    )
+    doubts = ((index, f"{CANNOT_TELL}: {why}") for index, why in chain(_unfollowed(usage), unusual))
+    return _located(kernel, {CANNOT_TELL: doubts}, most)
+
+
+def _timing_findings(usage: Usage, most: int) -> dict[str, Iterator[Finding]]:
+    controls = controls_of(usage.kernel.instructions)
+    waits = early_waits(usage, controls), missing_waits(usage, controls, most), uncounted_commits(usage, controls)
+    return {"stall": _short_stalls(usage, controls), "scoreboard": chain(*waits)}
+
+
+def _located(kernel: Kernel, findings: Mapping[str, Iterator[Finding]], most: int) -> list[Hazard]:
     hazards: dict[tuple[int, str], Hazard] = {}
     for kind, found in findings.items():
         messages: dict[int, str] = {}
@@ -84,19 +98,31 @@ def find_hazards(kernel: Kernel, most: int = MAX_HAZARDS) -> list[Hazard]:
     return [hazards[key] for key in sorted(hazards)]
 
 
-def unchecked(kernel: Kernel) -> list[str]:
-    """The opcode of each instruction whose operands `find_hazards` cannot follow."""
-    return [each.opcode for each in kernel.instructions if not profile_of(each, kernel.arch).understood]
+def _unfollowed(usage: Usage) -> Iterator[Finding]:
+    for index, profile in enumerate(usage.profiles):
+        if not profile.understood:
+            yield index, "what this instruction reads and writes is not known"
+    for block in usage.flow.blocks:
+        last = block.end - 1
+        if block.leaves and roles_of(usage.kernel.instructions[last], usage.kernel.arch).flow in ("branch", "indirect"):
+            yield last, "where this jump leads is not known"
 
 
-def _named(usage: Usage, index: int) -> str:
-    instruction = usage.kernel.instructions[index]
-    place = f"on line {instruction.line}" if instruction.line else f"at {index * WORD_BYTES:#x}"
-    return f"{instruction.opcode} {place}"
-
-
-def _short_stalls(usage: Usage, controls: list[Control]) -> Iterator[_Finding]:
-    stalls = [control.stall or profile.minimum_stall for control, profile in zip(controls, usage.profiles, strict=True)]
+def _short_stalls(usage: Usage, controls: list[Control]) -> Iterator[Finding]:
+    stalls = [
+        control.stall or profile.minimum_stall or MAX_STALL
+        for control, profile in zip(controls, usage.profiles, strict=True)
+    ]
+    for index, (control, profile) in enumerate(zip(controls, usage.profiles, strict=True)):
+        if not profile.enforces_stalls or not control.stall:
+            continue
+        if not profile.minimum_stall:
+            yield index, f"has a stall of {control.stall}, and needs a stall of 0 with a yield"
+        elif control.stall < profile.minimum_stall and following(usage, index):
+            yield index, f"has a stall of {control.stall}, and needs {profile.minimum_stall}"
+    for path, cycles, gap in short_gaps(usage, stalls):
+        after = f"{cycles} cycle{'s' * (cycles > 1)} after {named(usage, path[0])}"
+        yield path[-1], f"issues {after}, and needs {gap.cycles}: stall {gap.cycles - cycles} more between them"
     for path, cycles, dependence in short_pairs(usage, stalls):
         verb = "reads" if dependence.kind == READ_AFTER_WRITE else "writes"
         earlier = "reads" if dependence.kind == WRITE_AFTER_READ else "writes"
@@ -104,85 +130,24 @@ def _short_stalls(usage: Usage, controls: list[Control]) -> Iterator[_Finding]:
             path[-1],
             (
                 f"{verb} {lowest_register(dependence.registers)} {cycles} cycle{'s' * (cycles > 1)} after "
-                f"{_named(usage, path[0])} {earlier} it, and needs {dependence.cycles}: "
+                f"{named(usage, path[0])} {earlier} it, and needs {dependence.cycles}: "
                 f"stall {dependence.cycles - cycles} more between them"
             ),
         )
 
 
-def _early_waits(usage: Usage, controls: list[Control]) -> Iterator[_Finding]:
-    for index in [index for index, control in enumerate(controls) if control.stall < SCOREBOARD_DELAY]:
-        write, read = controls[index].write, controls[index].read
-        if write is not None or read is not None:
-            for after in following(usage, index):
-                for scoreboard, endangered in (write, usage.reads[after]), (read, 0):
-                    at_risk = usage.writes[index] & endangered or usage.writes[after] & (
-                        usage.reads[index] | usage.writes[index]
-                    )
-                    if scoreboard in controls[after].waits and at_risk:
-                        yield (
-                            after,
-                            (
-                                f"waits for scoreboard {scoreboard} before {_named(usage, index)} has taken it: "
-                                f"that instruction needs a stall of {SCOREBOARD_DELAY}"
-                            ),
-                        )
-
-
-def _missing_waits(usage: Usage, controls: list[Control], most: int) -> Iterator[_Finding]:
-    found: dict[int, tuple[Pending, int]] = {}
-
-    def note(index: int, state: State) -> int:
-        for conflict in conflicts(usage, index, state, trust_order=True):
-            found.setdefault(index, conflict)
-        if len(found) >= most:
-            raise _FoundEnough
-        return 0
-
-    with suppress(_FoundEnough):
-        follow_scoreboards(usage, controls, note)
-    for index, (pending, registers) in sorted(found.items()):
-        bit = registers & -registers
-        verb = "reads" if pending.written and usage.reads[index] & bit else "writes"
-        side, done = ("write", "written") if pending.written else ("read", "read")
-        other = _last_user(usage, index, bit, pending.written)
-        fix = f"give that instruction a {side} scoreboard and wait for it"
-        if pending.cover:
-            own = None if other is None else controls[other].write if pending.written else controls[other].read
-            choices = Control(wait=pending.cover).waits
-            fix = f"wait for scoreboard {own if own in choices else choices[0]}"
-        culprit = "an earlier instruction" if other is None else _named(usage, other)
-        yield index, f"{verb} {lowest_register(bit)} before {culprit} has {done} it: {fix}"
-
-
-def _last_user(usage: Usage, index: int, bit: int, written: bool) -> int | None:
-    """The nearest scoreboarded instruction, against the flow, that writes or reads this register."""
-    uses, blocks = usage.writes if written else usage.reads, usage.flow.blocks
-    queue, seen = deque([index]), set[int]()
-    while queue and len(seen) < _SEARCH_LIMIT:
-        later = queue.popleft()
-        block = usage.flow.block_at(later)
-        earlier = [blocks[other].end - 1 for other in block.predecessors] if later == block.start else [later - 1]
-        for candidate in set(earlier) - seen:
-            if uses[candidate] & bit and usage.profiles[candidate].scoreboarded:
-                return candidate
-            seen.add(candidate)
-            queue.append(candidate)
-    return None
-
-
-def _stale_reuse(usage: Usage) -> Iterator[_Finding]:
+def _stale_reuse(usage: Usage) -> Iterator[Finding]:
     for flagged, writer, reader, register in stale_reads(usage):
         yield (
             reader,
             (
-                f"can get the old {register} from the reuse cache, though {_named(usage, writer)} has written it: "
-                f"remove that register's .reuse from {_named(usage, flagged)}"
+                f"can get the old {register} from the reuse cache, though {named(usage, writer)} has written it: "
+                f"remove that register's .reuse from {named(usage, flagged)}"
             ),
         )
 
 
-def _undeclared_registers(usage: Usage) -> Iterator[_Finding]:
+def _undeclared_registers(usage: Usage) -> Iterator[Finding]:
     declared = usage.kernel.registers
     if declared is None or not usage.kernel.is_entry:
         return
@@ -193,7 +158,7 @@ def _undeclared_registers(usage: Usage) -> Iterator[_Finding]:
             beyond &= ~used
 
 
-def _missing_exits(usage: Usage) -> Iterator[_Finding]:
+def _missing_exits(usage: Usage) -> Iterator[Finding]:
     blocks = usage.flow.blocks
     live = reachable([0], lambda number: blocks[number].successors)
     ends = (number for number, block in enumerate(blocks) if block.leaves or block.falls_off)

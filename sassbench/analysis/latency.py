@@ -1,16 +1,19 @@
 """How far apart dependent instructions must issue, and which need a scoreboard instead. The data is arch/latency.toml.
 
-A set of registers is an integer with one bit for each register of every file.
+A set of registers is an integer with one bit for each register of every file. The file ORDER has one bit for each of
+the orders between instructions that share no register.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
+from sassbench.analysis.rules import EVERYTHING, Queues, Standard, is_named, looked_up, orders, queues_of
 from sassbench.arch import Arch, Facts
+from sassbench.sass.encode import lacked_scoreboards
 from sassbench.sass.instruction import CONSTANT_INDEX, Instruction, Register
-from sassbench.sass.roles import RESULT, Field, Roles, form_key, has_modifiers, roles_of
+from sassbench.sass.roles import RESULT, Field, Roles, form_key, roles_of
 
 READ_AFTER_WRITE, WRITE_AFTER_WRITE, WRITE_AFTER_READ = KINDS = (
     "read_after_write",
@@ -19,10 +22,12 @@ READ_AFTER_WRITE, WRITE_AFTER_WRITE, WRITE_AFTER_READ = KINDS = (
 )
 UNKNOWN_UNIT = "unknown"
 
-_FIRST_BIT = {"P": 0, "UP": 8, "B": 16, "R": 32, "UR": 32 + 512}
-_FILE_SIZE = {"P": 8, "UP": 8, "B": 16, "R": 512, "UR": 512}  # with room for a run that starts at the last register
+_FIRST_BIT = {"P": 0, "UP": 8, "B": 16, "ORDER": 32, "R": 48, "UR": 48 + 512}
+# With room for a run that starts at the last register.
+_FILE_SIZE = {"P": 8, "UP": 8, "B": 16, "ORDER": 16, "R": 512, "UR": 512}
 FILE_BITS = {file: ((1 << _FILE_SIZE[file]) - 1) << first for file, first in _FIRST_BIT.items()}
 PREDICATE_BITS = FILE_BITS["P"] | FILE_BITS["UP"]
+ALL_BITS = -1
 
 Names = tuple[str, ...]  # of one operand in the distance tables, the most specific first
 
@@ -47,32 +52,45 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The timing of one form on one architecture. Equal forms share one object."""
+    """The timing of one form on one architecture, under one standard. Equal forms share one object."""
 
     arch: Arch
     unit: str
     understood: bool
     scoreboarded: bool
-    read_queue: str
-    write_queue: str
-    forwards: bool
+    queues: Queues
+    lacks: tuple[str, ...]  # the scoreboards, "read" or "write", that it cannot take
+    late_reads: int  # the register files that it reads some time after it issues
+    posts: int  # the orders in which it comes first
+    awaits: int  # those in which it comes second; ALL_BITS if nothing may be unfinished when it issues
+    clears: int  # those whose waiting it does by itself
     minimum_stall: int
-    drains: str  # the queue that has read all its sources once this has run
+    gaps: tuple[tuple[str, int], ...]  # the fewest cycles until the next instruction of an opcode or unit
+    enforces_stalls: bool  # whether less than those two breaks this standard
     reads: tuple[Port, ...]
     writes: tuple[Port, ...]
 
 
-_profiles: dict[tuple[object, ...], Profile] = {}
+_profiles: dict[Standard, dict[tuple[object, ...], Profile]] = {standard: {} for standard in Standard}
+_shared_profile = cache(Profile)
 
 
-def profile_of(instruction: Instruction, arch: Arch) -> Profile:
-    key = form_key(instruction, arch)
-    profile = _profiles.get(key)
+def profile_of(instruction: Instruction, arch: Arch, standard: Standard = Standard.HARDWARE) -> Profile:
+    key, known = form_key(instruction, arch), _profiles[standard]
+    profile = known.get(key)
     if profile is None:
-        unit, stall, drains = (_looked_up(instruction, arch, table) for table in ("units", "minimum_stall", "drains"))
-        roles = roles_of(instruction, arch)
-        profile = _profiles[key] = _profile(arch, roles, unit or UNKNOWN_UNIT, stall or 1, drains or "")
+        profile = known[key] = _profile(instruction, arch, standard)
     return profile
+
+
+@cache
+def awaiting(profile: Profile, awaits: int) -> Profile:
+    return replace(profile, awaits=awaits)
+
+
+@cache
+def as_scoreboarded(profile: Profile) -> Profile:
+    return replace(profile, scoreboarded=True, late_reads=FILE_BITS["R"])
 
 
 def unit_of(instruction: Instruction, arch: Arch) -> str:
@@ -174,35 +192,45 @@ def _row(arch: Arch, kind: str, file: str, names: Names) -> Facts:
     return next((rows[name] for name in names if name in rows), {})
 
 
+def _profile(instruction: Instruction, arch: Arch, standard: Standard) -> Profile:
+    roles = roles_of(instruction, arch)
+    unit = looked_up(instruction, arch, "units") or UNKNOWN_UNIT
+    queues = queues_of(arch, unit, standard)
+    posts = awaits = clears = late_reads = 0
+    for number, order in enumerate(orders(arch)):
+        if order.standard <= standard:
+            bit = ALL_BITS if order.first == EVERYTHING else register_bits("ORDER", number)
+            posts |= bit * is_named(instruction, unit, order.first)
+            awaits |= bit * is_named(instruction, unit, order.then)
+            clears |= bit * (standard < Standard.FRESH and is_named(instruction, unit, order.unless_after))
+    if queues is not None and not queues.at_issue:
+        late_reads = FILE_BITS["R"] | FILE_BITS["UR"] * queues.late_uniforms
+    stall = looked_up(instruction, arch, "minimum_stall")
+    return _shared_profile(
+        arch,
+        unit,
+        roles.understood and unit != UNKNOWN_UNIT,
+        queues is not None,
+        queues or Queues(),
+        () if queues is None else lacked_scoreboards(instruction, arch),
+        late_reads,
+        posts,
+        awaits,
+        clears,
+        1 if stall is None else stall,
+        tuple((looked_up(instruction, arch, "gaps") or {}).items()),
+        standard >= Standard[(looked_up(instruction, arch, "stall_standard") or "compiler").upper()],
+        *_all_ports(roles, (unit, arch.facts("latency")["counts_as"].get(unit, unit))),
+    )
+
+
 @cache
-def _rules(arch: Arch, table: str) -> dict[str, list[tuple[str, str | int]]]:
-    rules: dict[str, list[tuple[str, str | int]]] = {}
-    for mnemonics, value in arch.facts("latency")[table].items():
-        for mnemonic in mnemonics.split():
-            opcode, *modifiers = mnemonic.split(".")
-            rules.setdefault(opcode, []).insert(0, (" ".join(modifiers), value))
-    return rules
-
-
-def _looked_up(instruction: Instruction, arch: Arch, table: str) -> str | int | None:
-    rules = _rules(arch, table).get(instruction.opcode, ())
-    return next((value for condition, value in rules if has_modifiers(instruction, condition)), None)
-
-
-@cache
-def _profile(arch: Arch, roles: Roles, unit: str, stall: int, drains: str) -> Profile:
-    queues = arch.facts("latency")["scoreboarded"].get(unit)
-    kinds = (unit, arch.facts("latency")["counts_as"].get(unit, unit))
+def _all_ports(roles: Roles, units: Names) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
     reads, writes = (
-        tuple(port for field in roles.fields if field.written == written for port in _ports(field, kinds))
+        tuple(port for field in roles.fields if field.written == written for port in _ports(field, units))
         for written in (False, True)
     )
-    understood = roles.understood and unit != UNKNOWN_UNIT
-    read_queue, write_queue = ((queues or {}).get(side, "") for side in ("reads", "writes"))
-    forwards = bool(queues and queues.get("forwards"))
-    return Profile(
-        arch, unit, understood, queues is not None, read_queue, write_queue, forwards, stall, drains, reads, writes
-    )
+    return reads, writes
 
 
 def _ports(field: Field, units: Names) -> Iterator[Port]:

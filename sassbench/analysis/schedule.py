@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import accumulate, cycle, takewhile
+from itertools import accumulate, chain, cycle, takewhile
 
-from sassbench.analysis.distances import short_pairs
-from sassbench.analysis.scoreboards import LATE_READS, State, conflicts, follow_scoreboards
+from sassbench.analysis.distances import short_gaps, short_pairs
+from sassbench.analysis.latency import Profile
+from sassbench.analysis.rules import Standard
+from sassbench.analysis.scoreboards import COMMITS, State, conflicts, depbars_of, follow_scoreboards, left_unfinished
 from sassbench.analysis.usage import SCOREBOARD_DELAY, Usage, following, usage_of
 from sassbench.sass.batches import controls_of, is_scheduled
 from sassbench.sass.control import MAX_STALL, SCOREBOARDS, Control
@@ -26,11 +28,12 @@ def schedule(kernel: Kernel) -> Kernel:
     if is_scheduled(kernel.instructions):
         return kernel
     while True:
-        usage = usage_of(kernel)
+        usage = usage_of(kernel, Standard.FRESH)
         controls, pads = _with_scoreboards(usage)
         stalls = _stalls(usage, controls, pads)
         if not pads:
-            return replace(kernel, instructions=tuple(map(_finished, kernel.instructions, controls, stalls)))
+            finished = map(_finished, kernel.instructions, usage.profiles, controls, stalls)
+            return replace(kernel, instructions=tuple(finished))
         kernel = _padded(kernel, pads)
 
 
@@ -39,13 +42,15 @@ def safe_stalls(kernel: Kernel) -> list[int] | None:
     controls = controls_of(kernel.instructions)
     bare = replace(kernel, instructions=tuple(each._replace(control=None) for each in kernel.instructions))
     pads: Pads = set()
-    stalls = _stalls(usage_of(bare), controls, pads)
+    stalls = _stalls(usage_of(bare, Standard.REWRITE), controls, pads)
     return None if pads else stalls
 
 
-def _finished(instruction: Instruction, control: Control, stall: int) -> Instruction:
+def _finished(instruction: Instruction, profile: Profile, control: Control, stall: int) -> Instruction:
     if instruction.control:
         return instruction
+    if profile.minimum_stall == 0:
+        return instruction._replace(control=control._replace(stall=0, yields=True))
     yields = stall >= YIELD_FROM and not has_reuse(instruction)
     return instruction._replace(control=Control(stall, yields, control.write, control.read, control.wait))
 
@@ -60,17 +65,19 @@ def _with_scoreboards(usage: Usage) -> tuple[list[Control], Pads]:
     written = touched = 0
     for index, instruction in enumerate(instructions):
         if instruction.control:
-            written |= usage.writes[index]
-            touched |= usage.writes[index] | usage.reads[index] if usage.profiles[index].understood else -1
+            profile = usage.profiles[index]
+            written |= usage.writes[index] | profile.awaits
+            touched |= usage.writes[index] | usage.reads[index] | profile.awaits if profile.understood else -1
     pads = {
         (index, _AFTER)
         for index in borders
         if not usage.profiles[index].understood
         or (
             usage.profiles[index].scoreboarded
-            and (usage.writes[index] & touched or usage.reads[index] & LATE_READS & written)
+            and any(map(int.__and__, left_unfinished(usage, index), (written, touched)))
         )
     }
+    counted = sum(1 << n for n in _counted(usage))
 
     def resolve(index: int, state: State) -> int:
         if instructions[index].control:
@@ -82,7 +89,8 @@ def _with_scoreboards(usage: Usage) -> tuple[list[Control], Pads]:
             ]
         wait = 0
         for cover in sorted(covers, key=int.bit_count):
-            wait |= 0 if cover & wait else cover & -cover
+            choices = cover & _EVERY_SCOREBOARD & ~counted or cover & _EVERY_SCOREBOARD
+            wait |= 0 if cover & wait else choices & -choices
         controls[index] = controls[index]._replace(wait=controls[index].wait | wait)
         return wait
 
@@ -90,10 +98,14 @@ def _with_scoreboards(usage: Usage) -> tuple[list[Control], Pads]:
     return controls, pads
 
 
+def _counted(usage: Usage) -> list[int]:
+    return sorted({depbar.scoreboard for depbar in depbars_of(usage).values() if depbar.scoreboard < SCOREBOARDS})
+
+
 def _allocated(usage: Usage) -> list[Control]:
     """Results take turns on the spare scoreboards. Sources are read quickly, so they share one."""
     instructions = usage.kernel.instructions
-    counted = [o.registers[0].number for i in instructions if i.opcode == "DEPBAR" for o in i.operands if o.register]
+    counted = _counted(usage)
     used = Counter(n for i in instructions if i.control for n in (i.control.read, i.control.write, *i.control.waits))
     by_use = sorted(range(SCOREBOARDS), key=lambda n: (n in counted, used[n], -n))
     spare = [n for n in by_use if not used[n] and n not in counted] or by_use[:1]
@@ -106,12 +118,14 @@ def _allocated(usage: Usage) -> list[Control]:
             pass
         elif not profile.understood:
             control = Control(MAX_STALL, True, for_reads, for_reads, _EVERY_SCOREBOARD)
-        elif instruction.opcode == "LDGDEPBAR":  # it closes a group of copies, which DEPBAR then counts
-            control = Control(write=counted[0] if counted else for_reads)
+        elif instruction.opcode in COMMITS:
+            scoreboard = counted[0] if counted else for_reads
+            control = Control(write=scoreboard) if COMMITS[instruction.opcode] == "write" else Control(read=scoreboard)
         elif profile.scoreboarded:
-            write = next(for_writes) if usage.writes[index] else None
-            endangered = usage.reads[index] & LATE_READS & overwritten[index] & ~usage.writes[index]
-            control = Control(write=write, read=for_reads if endangered else None)
+            late_read, late_written = left_unfinished(usage, index)
+            write = next(for_writes) if late_written and "write" not in profile.lacks else None
+            endangered = late_read & overwritten[index] & ~late_written
+            control = Control(write=write, read=for_reads if endangered and "read" not in profile.lacks else None)
         controls.append(control)
     for index in _waiters_for_unknown(usage):
         controls[index] = controls[index]._replace(wait=_EVERY_SCOREBOARD)
@@ -133,8 +147,9 @@ def _waiters_for_unknown(usage: Usage) -> Iterator[int]:
 
 
 def _overwritten_later(usage: Usage) -> list[int]:
-    """For each instruction, at least the registers that can be written after it."""
-    written = (bits if profile.understood else -1 for bits, profile in zip(usage.writes, usage.profiles, strict=True))
+    """For each instruction, at least the registers that can be written after it, and the orders that can await it."""
+    pairs = zip(usage.writes, usage.profiles, strict=True)
+    written = (bits | profile.awaits if profile.understood else -1 for bits, profile in pairs)
     from_here = list(accumulate(reversed(list(written)), int.__or__))[::-1]
     last_way_back = max((i for i, targets in usage.jumps.items() if targets and min(targets) <= i), default=-1)
     return from_here[:1] * (last_way_back + 1) + from_here[last_way_back + 1 :]
@@ -143,14 +158,14 @@ def _overwritten_later(usage: Usage) -> list[int]:
 def _stalls(usage: Usage, controls: list[Control], pads: Pads) -> list[int]:
     instructions = usage.kernel.instructions
     stalls = [
-        max(control.stall, 1 if instruction.control else profile.minimum_stall)
+        max(control.stall, 1, 0 if instruction.control else profile.minimum_stall)
         for instruction, control, profile in zip(instructions, controls, usage.profiles, strict=True)
     ]
 
     def stretch(path: tuple[int, ...], missing: int) -> None:
         """Stall as late as possible, so that the instructions in between do not wait too."""
         for index in reversed(path[:-1]):
-            if not instructions[index].control:
+            if not instructions[index].control and usage.profiles[index].minimum_stall:
                 limit = MAX_STALL_WITHOUT_YIELD if has_reuse(instructions[index]) else MAX_STALL
                 added = max(0, min(missing, limit - stalls[index]))
                 stalls[index] += added
@@ -167,7 +182,7 @@ def _stalls(usage: Usage, controls: list[Control], pads: Pads) -> list[int]:
                 stretch((index, after), SCOREBOARD_DELAY - stalls[index])
             if not usage.profiles[after].understood and not instructions[index].control:
                 stretch((index, after), MAX_STALL_WITHOUT_YIELD - stalls[index])
-    for pair in short_pairs(usage, stalls):
+    for pair in chain(short_gaps(usage, stalls), short_pairs(usage, stalls, across_calls=True)):
         stretch(pair.path, pair.dependence.cycles - pair.cycles)
     return stalls
 

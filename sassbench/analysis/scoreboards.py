@@ -11,9 +11,13 @@ from sassbench.sass.batches import controls_of, with_opcode
 from sassbench.sass.control import SCOREBOARDS, Control
 from sassbench.sass.instruction import Instruction
 
-# Predicates and uniform registers are read as the instruction issues.
-LATE_READS = FILE_BITS["R"]
-_LATE_WRITES = ~FILE_BITS["B"]  # the unit that reads a convergence barrier also writes it, in order
+LATE_WRITES = ~FILE_BITS["B"]  # the unit that reads a convergence barrier also writes it, in order
+WARPGROUP = "warpgroup"  # the unit and the queue of HGMMA and its siblings
+# `gsb0` on such an instruction acts as one more write scoreboard, for which only WARPGROUP.DEPBAR can wait.
+GROUP_SCOREBOARD = SCOREBOARDS
+_ALL_SCOREBOARDS = SCOREBOARDS + 1
+# Each closes a group of copies with one of its scoreboards, which DEPBAR then counts.
+COMMITS = {"LDGDEPBAR": "write", "UTMACMDFLUSH": "read"}
 
 
 class Pending(NamedTuple):
@@ -35,7 +39,7 @@ Resolver = Callable[[int, State], int]
 _Issue = tuple[tuple[Pending, Pending, int], int, int]
 
 
-class _Depbar(NamedTuple):
+class Depbar(NamedTuple):
     scoreboard: int
     allowed: int
     wait: int
@@ -46,8 +50,8 @@ def follow_scoreboards(
 ) -> None:
     """Call `resolve` wherever an instruction meets a pending register, and at the instructions in `also`."""
     blocks = usage.flow.blocks
-    depbars = {i: _depbar(usage.kernel.instructions[i]) for i in with_opcode(usage.kernel.instructions, "DEPBAR")}
-    counted = [[d.allowed for d in depbars.values() if d.scoreboard == n] for n in range(SCOREBOARDS)]
+    depbars = depbars_of(usage)
+    counted = [[d.allowed for d in depbars.values() if d.scoreboard == n] for n in range(_ALL_SCOREBOARDS)]
     limits = tuple(max(allowed, default=0) for allowed in counted)
     entering: list[State] = [{} for _ in blocks]
     queue = list(range(len(blocks)))
@@ -62,6 +66,22 @@ def follow_scoreboards(
             if _merge(entering[successor], state) and successor not in queued:
                 queued.add(successor)
                 heapq.heappush(queue, successor)
+
+
+def depbars_of(usage: Usage) -> dict[int, Depbar]:
+    """Return the counted waits, by index."""
+    instructions = usage.kernel.instructions
+    candidates = with_opcode(instructions, "DEPBAR", "WARPGROUP")
+    return {index: _depbar(instructions[index]) for index in candidates if instructions[index].operands}
+
+
+def left_unfinished(usage: Usage, index: int) -> tuple[int, int]:
+    """Return what a scoreboarded instruction has yet to read, and to write, once it has issued."""
+    profile = usage.profiles[index]
+    read, written = usage.reads[index] & profile.late_reads, usage.writes[index] & LATE_WRITES
+    if "write" in profile.lacks or not (profile.writes or "read" in profile.lacks):
+        return read | profile.posts, written
+    return read, written | profile.posts
 
 
 def unfinished(usage: Usage) -> list[tuple[int, int]]:
@@ -81,10 +101,13 @@ def conflicts(usage: Usage, index: int, state: State, trust_order: bool) -> list
     profile, read, written, guard = usage.profiles[index], usage.reads[index], usage.writes[index], usage.guards[index]
     found = []
     for pending, registers in state.items():
-        queue = profile.write_queue if pending.written else profile.read_queue
-        in_order = queue and queue == pending.queue and (trust_order or not pending.cover)
-        forwarded = in_order and trust_order and profile.forwards
+        queue = profile.queues.writes if pending.written else profile.queues.reads
+        trusted = trust_order or queue == WARPGROUP
+        in_order = queue and queue == pending.queue and (trusted or not pending.cover)
+        forwarded = in_order and trusted and profile.queues.forwards
         clash = registers & ((read if pending.written and not forwarded else 0) | (0 if in_order else written))
+        if pending.queue != WARPGROUP:  # such products stay in flight across barriers and calls
+            clash |= registers & profile.awaits
         if guard and pending.guard == -guard:
             clash &= abs(guard)
         if clash:
@@ -99,7 +122,7 @@ def _through(
     state: State,
     resolve: Resolver,
     also: frozenset[int],
-    depbars: dict[int, _Depbar],
+    depbars: dict[int, Depbar],
     limits: tuple[int, ...],
 ) -> State:
     """Most instructions need only the summary, so the state takes in those `issued` when it is next looked at."""
@@ -113,24 +136,24 @@ def _through(
             if index > span.start and _is_just_issued(usage, index - 1):
                 _add(state, _issue(usage, index - 1, controls[index - 1]))
             unwritten, busy, covers, guards = _summary(state)
-        if read & unwritten or written & busy or index in also:
+        if read & unwritten or (written | profile.awaits) & busy or index in also:
             state = _caught_up(state, issued)
             state = _after_wait(state, resolve(index, state))
             # Report each fault once, not again at every later use.
             for pending, clash in conflicts(usage, index, state, trust_order=True):
                 state[pending] &= ~clash
             unwritten, busy, covers, guards = _summary(state)
-        if profile.drains and not usage.guards[index]:
-            held = _caught_up(state, issued).items()
-            state = {pending: bits for pending, bits in held if pending.written or pending.queue != profile.drains}
+        if (profile.clears or profile.queues.at_issue) and not usage.guards[index]:
+            state = _after_barrier(_caught_up(state, issued), profile)
         if profile.scoreboarded:
-            issue = (reading, _, _), late, _ = _issue(usage, index, control)
+            issue = (reading, writing, _), late, late_written = _issue(usage, index, control)
             if reading.cover & counted:
-                state = _regrouped(_caught_up(state, issued), partial(_further_behind, control=control, limits=limits))
+                later = partial(_further_behind, later=(reading, writing), limits=limits)
+                state = _regrouped(_caught_up(state, issued), later)
             issued.append(issue)
             covers |= reading.cover
             unwritten |= written
-            busy |= written | late
+            busy |= late_written | late
             guards |= abs(reading.guard)
         elif index in depbars:
             state = _after_depbar(_caught_up(state, issued), depbars[index])
@@ -142,15 +165,17 @@ def _through(
 
 def _is_just_issued(usage: Usage, index: int) -> bool:
     """A wait in the very next cycle does not see its scoreboards yet."""
-    control = usage.kernel.instructions[index].control
-    return (
-        usage.profiles[index].scoreboarded and control is not None and control.stall + control.yields < SCOREBOARD_DELAY
-    )
+    control, profile = usage.kernel.instructions[index].control, usage.profiles[index]
+    if not profile.scoreboarded or control is None:
+        return False
+    return 0 < control.stall < SCOREBOARD_DELAY and (profile.enforces_stalls or not control.yields)
 
 
 def _issue(usage: Usage, index: int, control: Control) -> _Issue:
-    own = _own_pendings(usage.profiles[index], usage.guards[index], control.read, control.write)
-    return own, usage.reads[index] & LATE_READS, usage.writes[index] & _LATE_WRITES
+    profile, write = usage.profiles[index], control.write
+    if profile.unit == WARPGROUP and usage.kernel.instructions[index].operands[-1].kind == "name":
+        write = GROUP_SCOREBOARD
+    return _own_pendings(profile, usage.guards[index], control.read, write), *left_unfinished(usage, index)
 
 
 def _caught_up(state: State, issued: list[_Issue], wait: int = 0) -> State:
@@ -234,11 +259,15 @@ def _covered(pending: Pending, scoreboards: int) -> Pending:
 
 
 @lru_cache(maxsize=1 << 16)
-def _further_behind(pending: Pending, control: Control, limits: tuple[int, ...]) -> Pending:
-    behind = (
-        min(count + (pending.cover >> n & 1) * ((control.read == n) + (control.write == n)), limits[n])
-        for n, count in enumerate(pending.behind)
-    )
+def _further_behind(pending: Pending, later: tuple[Pending, Pending], limits: tuple[int, ...]) -> Pending:
+    """Count a later holder of its scoreboards, if that one cannot finish sooner."""
+    reading, writing = later
+    held = 0
+    if pending.queue and not pending.written and pending.queue == reading.queue:
+        held = reading.cover
+    elif pending.queue and pending.written and pending.queue == writing.queue:
+        held = writing.cover
+    behind = (min(count + ((pending.cover & held) >> n & 1), limits[n]) for n, count in enumerate(pending.behind))
     return pending._replace(behind=tuple(behind))
 
 
@@ -249,15 +278,24 @@ def _without_guard(pending: Pending, overwritten: int) -> Pending:
 @lru_cache(maxsize=1 << 12)
 def _own_pendings(profile: Profile, guard: int, read: int | None, write: int | None) -> tuple[Pending, Pending, int]:
     """For its reads and its writes; and the results that are known once it has read, as an atomic's predicate is."""
-    behind = (0,) * SCOREBOARDS
+    behind = (0,) * _ALL_SCOREBOARDS
     return (
-        Pending(False, profile.read_queue, guard, _as_mask(read) | _as_mask(write), behind),
-        Pending(True, profile.write_queue, guard, _as_mask(write), behind),
-        PREDICATE_BITS if profile.unit == "global" else 0,
+        Pending(False, profile.queues.reads, guard, _as_mask(read) | _as_mask(write), behind),
+        Pending(True, profile.queues.writes, guard, _as_mask(write), behind),
+        PREDICATE_BITS * profile.queues.early_predicates,
     )
 
 
-def _after_depbar(state: State, depbar: _Depbar) -> State:
+def _after_barrier(state: State, profile: Profile) -> State:
+    drained = profile.queues.at_issue and profile.queues.reads
+    return {
+        pending: registers & ~profile.clears
+        for pending, registers in state.items()
+        if pending.written or pending.queue != drained or not drained
+    }
+
+
+def _after_depbar(state: State, depbar: Depbar) -> State:
     scoreboard, allowed, wait = depbar
     return {
         pending: registers
@@ -266,17 +304,17 @@ def _after_depbar(state: State, depbar: _Depbar) -> State:
     }
 
 
-def _depbar(instruction: Instruction) -> _Depbar:
+def _depbar(instruction: Instruction) -> Depbar:
     """`DEPBAR.LE SB0, 0x2, {3,1}` waits until at most 2 instructions hold scoreboard 0, and none holds 3 or 1."""
-    scoreboard, allowed, wait = SCOREBOARDS, 0, 0
+    scoreboard, allowed, wait = GROUP_SCOREBOARD if instruction.opcode == "WARPGROUP" else _ALL_SCOREBOARDS, 0, 0
     for operand in instruction.operands:
         if operand.register:
             scoreboard = operand.register.number
         elif operand.kind == "number":
             allowed = int(operand.numbers[0])
-        else:
+        elif operand.pattern.startswith("{"):
             wait = sum(1 << int(digit) for digit in set(operand.pattern) if digit.isdigit())
-    return _Depbar(scoreboard, allowed, wait)
+    return Depbar(scoreboard, allowed, wait)
 
 
 def _as_mask(scoreboard: int | None) -> int:

@@ -6,10 +6,12 @@ from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 from sassbench.analysis.flow import Flow, flow_graph
-from sassbench.analysis.latency import Port, Profile, profile_of, register_bits
-from sassbench.sass.batches import Batch, Column, parts, place, united
+from sassbench.analysis.latency import FILE_BITS, Port, Profile, as_scoreboarded, awaiting, profile_of, register_bits
+from sassbench.analysis.rules import Standard
+from sassbench.sass.batches import Batch, Column, controls_of, parts, place, united
 from sassbench.sass.instruction import Operand
 from sassbench.sass.kernel import Kernel
+from sassbench.sass.roles import roles_of
 
 SCOREBOARD_DELAY = 2  # cycles from an issue until a wait can see the scoreboard that it takes
 
@@ -26,14 +28,14 @@ class Usage(NamedTuple):
     jumps: dict[int, tuple[int, ...]]  # what can come next, wherever that is not just the next instruction
 
 
-def usage_of(kernel: Kernel) -> Usage:
+def usage_of(kernel: Kernel, standard: Standard = Standard.HARDWARE) -> Usage:
     count = len(kernel.instructions)
     profiles: list[Any] = [None] * count
     reads, writes, guards = [0] * count, [0] * count, [0] * count
     batches, loose = parts(kernel.instructions)
     never: list[int] = []
     for batch in batches:
-        profile = profile_of(batch.example, kernel.arch)
+        profile = profile_of(batch.example, kernel.arch, standard)
         place(profiles, batch.indices, repeat(profile))
         conditions = list(map(_condition, batch.guards.distinct))
         if batch.example.guard:
@@ -44,7 +46,7 @@ def usage_of(kernel: Kernel) -> Usage:
         place(writes, batch.indices, united(list(_columns(batch, profile.writes))))
     for index in loose:
         instruction = kernel.instructions[index]
-        profile = profiles[index] = profile_of(instruction, kernel.arch)
+        profile = profiles[index] = profile_of(instruction, kernel.arch, standard)
         operands, read, written = instruction.operands, 0, 0
         if guard := instruction.guard:
             guards[index] = _condition(guard)
@@ -60,6 +62,17 @@ def usage_of(kernel: Kernel) -> Usage:
     flow = flow_graph(kernel)
     ends = ((block.end, tuple(flow.blocks[other].start for other in block.successors)) for block in flow.blocks)
     jumps = {end - 1: following for end, following in ends if following != (end,)}
+    for block in flow.blocks:
+        last = block.end - 1
+        kind = roles_of(kernel.instructions[last], kernel.arch).flow
+        if block.leaves and (kind in ("call", "return") or (kind != "exit" and standard == Standard.FRESH)):
+            # Code that cannot be seen may use any register.
+            profiles[last] = awaiting(profiles[last], profiles[last].awaits | ~FILE_BITS["ORDER"])
+            jumps.setdefault(last, (block.end,))
+    if standard >= Standard.REWRITE:
+        for index, control in enumerate(controls_of(kernel.instructions)):
+            if (control.read is not None or control.write is not None) and not profiles[index].scoreboarded:
+                profiles[index] = as_scoreboarded(profiles[index])
     return Usage(kernel, flow, profiles, reads, writes, guards, jumps)
 
 

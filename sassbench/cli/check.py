@@ -11,29 +11,29 @@ from sassbench.cli import options
 @click.command()
 @click.argument("file", type=Path)
 @click.option("--arch", metavar="A", help="Such as 75 or sm_90. Default: the file's own; else sm_90.")
+@click.option("--strict", is_flag=True, help="Also exit with 1 where it cannot tell.")
 @options.dialect
 @options.allow_python
-def command(file: Path, arch: str | None, dialect: str, allow_python: bool) -> None:
+def command(file: Path, arch: str | None, strict: bool, dialect: str, allow_python: bool) -> None:
     """Find hazards in a source or a cubin. Needs no GPU.
 
     They are short stalls, missing waits, stale reuse, undeclared registers and paths with no EXIT.
+    Where it cannot tell whether a line is safe, it says so and gives the reason.
     """
-    from sassbench.analysis.hazards import find_hazards, unchecked
     from sassbench.assembly.assemble import load_kernels
+    from sassbench.assembly.check import Checked
 
     kernels = load_kernels(file, arch, dialect=dialect, allow_python=allow_python)
-    hazards = [hazard for kernel in kernels for hazard in find_hazards(kernel)]
-    for hazard in hazards:
-        print(hazard)
-    if skipped := [opcode for kernel in kernels for opcode in unchecked(kernel)]:
-        names = ", ".join(sorted(set(skipped)))
-        print(
-            f"warning: the operands of {_counted(len(skipped), 'instruction')} are unknown, so not checked: {names}",
-            file=sys.stderr,
-        )
+    found = Checked(kernels, strict=True)
+    for each in found:
+        print(each)
+    doubts = len(found.cannot_tell)
+    hazards = len(found) - doubts
+    verdicts = [_counted(hazards, "hazard")] if hazards or not doubts else []
+    verdicts += [f"cannot tell about {_counted(doubts, 'line')}"] if doubts else []
     size = _counted(sum(len(kernel.instructions) for kernel in kernels), "instruction")
-    print(f"{_counted(len(hazards), 'hazard')} in {_counted(len(kernels), 'kernel')}, {size}", file=sys.stderr)
-    if hazards:
+    print(f"{', and '.join(verdicts)} in {_counted(len(kernels), 'kernel')}, {size}", file=sys.stderr)
+    if hazards or (strict and doubts):
         sys.exit(1)
 
 

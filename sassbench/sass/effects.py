@@ -74,7 +74,8 @@ def first_register(instruction: Instruction, field: Field) -> int | None:
 
 def misaligned(instruction: Instruction, arch: Arch) -> tuple[int, str] | None:
     """The position of a pair or quad that the hardware would refuse, and why."""
-    for field in wide_fields(roles_of(instruction, arch)):
+    roles = roles_of(instruction, arch)
+    for field in wide_fields(roles) if roles.aligned else ():
         first = first_register(instruction, field)
         if first is None or (field.file == "UR" and _has_uniform_target(instruction)):
             continue

@@ -152,6 +152,12 @@ def reusable(instruction: Instruction, arch: Arch) -> tuple[int, ...]:
     return tuple(position for position, _ in plans[0].form.reuse) if plans else ()
 
 
+def lacked_scoreboards(instruction: Instruction, arch: Arch) -> tuple[str, ...]:
+    """Return the scoreboards, "read" and "write", that this instruction cannot take."""
+    plans = _plans(instruction, arch)
+    return plans[0].form.lacks if plans else ()
+
+
 def operand_bits(operand: Operand, fields: tuple[Field, ...]) -> int:
     """Raises ValueError."""
     bits = _register_bits(fields, operand.registers) if operand.registers else 0

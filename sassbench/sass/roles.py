@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sassbench.arch import Arch, Facts
 from sassbench.sass.instruction import Instruction, Operand
+from sassbench.sass.run_widths import widths_of
 
 PREDICATE_FILES = ("P", "UP")
 RESULT = "D"
@@ -16,7 +17,8 @@ RESULT = "D"
 _pattern = itemgetter(1)
 _REGISTER_IN_PATTERN = re.compile(r"(desc\[|cx\[)?(?<![.\w])(?:UR|UP|SB|R|P|B)(?!\w)\|?((?:\.\w+)*)")
 _PREDICATE_SETS = {"PR": "P", "UPR": "UP"}
-MASKED_OPCODES = frozenset({"P2R", "R2P", "UP2UR", "UR2UP"})  # a number selects their registers
+# A number among their operands selects the registers that they use.
+MASKED_OPCODES = frozenset({"P2R", "R2P", "UP2UR", "UR2UP", "TEX", "TLD", "TLD4", "TXD", "TXQ"})
 
 
 class Field(NamedTuple):
@@ -43,6 +45,7 @@ class Roles:
     ordered: bool = False
     flow: str = ""
     understood: bool = True
+    aligned: bool = True  # False where it is not known at which registers a run may start
 
 
 NOT_UNDERSTOOD = Roles(ordered=True, understood=False)
@@ -86,7 +89,8 @@ def _rules(arch: Arch) -> dict[str, Facts]:
 
 def _derived(instruction: Instruction, arch: Arch) -> Roles:
     rule = _rules(arch).get(instruction.opcode)
-    if rule is None:
+    runs = widths_of(instruction, rule["family"]) if rule and "family" in rule else {}
+    if rule is None or runs is None:
         return NOT_UNDERSTOOD
     widths = _widths(instruction, rule, arch.facts("effects")["sizes"])
     results = _result_count(instruction.operands, rule.get("writes", "PPRPP"))
@@ -97,11 +101,12 @@ def _derived(instruction: Instruction, arch: Arch) -> Roles:
         role = "" if _is_predicate(operand) else RESULT if written else next(slots, "x")
         if operand.pattern in _PREDICATE_SETS:
             fields += _masked_predicates(instruction, position, written)
-        fields += _fields(operand, position, role, written, widths.get(role, 1))
+        own = _fields(operand, position, role, written, widths.get(role, 1))
+        fields += (field._replace(count=runs.get(position, field.count)) for field in own if runs.get(position, 1))
     flow = "exit" if instruction.mnemonic == "BPT.TRAP" else rule.get("flow", "")
     memory = rule.get("memory", "")
     ordered = rule.get("ordered", False) or bool(flow) or memory in ("store", "atomic")
-    return _shared(tuple(fields), memory, ordered, flow)
+    return _shared(tuple(fields), memory, ordered, flow, aligned=not runs)
 
 
 def _widths(instruction: Instruction, rule: Facts, sizes: Facts) -> dict[str, int]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sassbench.analysis.latency import register_bits
 from sassbench.analysis.reuse import stale_reads
+from sassbench.analysis.rules import Standard
 from sassbench.analysis.schedule import MAX_STALL_WITHOUT_YIELD, YIELD_FROM, safe_stalls
 from sassbench.analysis.timing.machine import machine_of
 from sassbench.analysis.usage import Usage, usage_of
@@ -19,13 +20,13 @@ _YIELD_SPACING = 48  # instructions
 _SHARING_UNITS = {"alu", "fma"}  # one can reuse what the other has read; any other unit only its own
 
 
-def with_controls(kernel: Kernel, fresh: Sequence[range]) -> Kernel | None:
-    """Arithmetic in the `fresh` spans gets the least stalls and the most reuse. No other stall gets shorter.
+def with_controls(kernel: Kernel, fresh: Sequence[range], kept: Collection[int] = ()) -> Kernel | None:
+    """Arithmetic in the `fresh` spans gets the least stalls and the most reuse, unless it is `kept`.
 
-    None if stalls alone cannot make it safe.
+    No other stall gets shorter. Returns None if stalls alone cannot make the code safe.
     """
-    usage = usage_of(kernel)
-    free = {index for span in fresh for index in span if is_movable(usage, index)}
+    usage = usage_of(kernel, Standard.REWRITE)
+    free = {index for span in fresh for index in span if is_movable(usage, index) and index not in kept}
     instructions = list(kernel.instructions)
     for index in free:
         wait = (instructions[index].control or Control()).wait

@@ -9,13 +9,19 @@ from typing import NamedTuple
 
 from sassbench.analysis.flow import Block, flow_graph
 from sassbench.analysis.hazards import find_hazards
-from sassbench.analysis.latency import is_scoreboarded
+from sassbench.analysis.latency import profile_of
+from sassbench.analysis.rules import Standard
+from sassbench.analysis.usage import Usage, usage_of
 from sassbench.arch import Arch
+from sassbench.sass.batches import controls_of
+from sassbench.sass.control import Control
 from sassbench.sass.effects import Access, effects
 from sassbench.sass.instruction import WORD_BYTES, Instruction, Register
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.syntax import format_instruction
 from sassbench.tuning.commute import swapped
+from sassbench.tuning.kept import kept_positions
+from sassbench.tuning.regions import is_movable
 
 Key = tuple[int, str, int]  # the kernel (0 is the original), and a register
 State = dict[Key, Hashable]  # a register that is absent holds what it held at the launch
@@ -38,9 +44,47 @@ def refutation(old: Kernel, new: Kernel, order: Sequence[int]) -> str | None:
         blocks = flow_graph(old).blocks
         _require_same_order(old, new, order, blocks)
         _require_same_values(old, new, order, blocks)
+        for hazard in find_hazards(new, 1, Standard.REWRITE):
+            raise _Refuted(f"it would have a hazard: {hazard}")
+        _require_same_protection(old, new, order, blocks)
     except _Refuted as refuted:
         return str(refuted)
-    return next((f"it would have a hazard: {hazard}" for hazard in find_hazards(new)), None)
+    return None
+
+
+def _require_same_protection(old: Kernel, new: Kernel, order: Sequence[int], blocks: Sequence[Block]) -> None:
+    """The compiler may know of dependences that we do not, so its waits and stalls must still be there."""
+    usage = usage_of(old, Standard.REWRITE)
+    kept = kept_positions(usage)
+    before, after = controls_of(old.instructions), controls_of(new.instructions)
+    for position, index in enumerate(order):
+        place = place_of(position, new.instructions[position])
+        if (before[index].read, before[index].write) != (after[position].read, after[position].write):
+            raise _Refuted(f"{place} would take other scoreboards")
+        if index in kept and position != index:
+            raise _Refuted(f"{place} has moved, though the purpose of its stall is not known")
+        if (index in kept or not is_movable(usage, index)) and after[position].stall < before[index].stall:
+            raise _Refuted(f"{place} would have a shorter stall")
+    for block in blocks:
+        span = range(block.start, block.end)
+        needed = _waits_before(usage, before, span, range(len(order)))
+        for (index, wait), (_, given) in zip(needed, _waits_before(usage, after, span, order), strict=True):
+            if wait & ~given:
+                raise _Refuted(f"a wait before {place_of(index, old.instructions[index])} would be lost")
+
+
+def _waits_before(
+    usage: Usage, controls: Sequence[Control], span: range, order: Sequence[int]
+) -> Iterator[tuple[int, int]]:
+    """For each instruction that keeps its order, and for the block's end: the scoreboards that are known to be free."""
+    free = 0
+    for position in span:
+        control = controls[position]
+        free |= control.wait
+        if not is_movable(usage, order[position]):
+            yield order[position], free
+            free &= ~sum(1 << n for n in {control.read, control.write} if n is not None)
+    yield span[-1], free
 
 
 def _require_same_order(old: Kernel, new: Kernel, order: Sequence[int], blocks: Sequence[Block]) -> None:
@@ -57,7 +101,7 @@ def _require_same_order(old: Kernel, new: Kernel, order: Sequence[int], blocks: 
 
 def _has_side_effects(instruction: Instruction, arch: Arch) -> bool:
     found = effects(instruction, arch)
-    return found.ordered or bool(found.memory) or is_scoreboarded(instruction, arch)
+    return found.ordered or bool(found.memory) or profile_of(instruction, arch, Standard.REWRITE).scoreboarded
 
 
 def _require_same_values(old: Kernel, new: Kernel, order: Sequence[int], blocks: Sequence[Block]) -> None:

@@ -5,14 +5,14 @@ of its own, since the instruction that carries it may move.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from sassbench.analysis.latency import bit_numbers, dependences
 from sassbench.analysis.usage import Usage
 from sassbench.sass.roles import roles_of
 
-_MOVABLE_UNITS = ("alu", "fma", "wide", "fp16", "fp16_f32", "fp64")
+_MOVABLE_UNITS = ("alu", "fma", "wide", "fp16", "fp16_f32", "fp16_mma", "fp64")
 _FENCE_UNITS = ("branch", "control")
 _FENCES = ("BAR", "CS2R", "MEMBAR")
 _LONGEST = 1024
@@ -38,11 +38,18 @@ def is_movable(usage: Usage, index: int) -> bool:
     )
 
 
-def regions(usage: Usage, block: int) -> Iterator[range]:
-    """A region ends with an instruction that nothing may pass, or where a label lets code in."""
+def regions(usage: Usage, block: int, kept: Collection[int]) -> Iterator[range]:
+    """A region ends with an instruction that nothing may pass, or where a label lets code in.
+
+    Arithmetic that is `kept` in place belongs to no region.
+    """
     start, end = usage.flow.blocks[block][:2]
     labelled = set(usage.kernel.labels.values())
     for index in range(start, end):
+        if index in kept:
+            yield from [range(start, index)] * (start < index)
+            start = index + 1
+            continue
         is_fence = usage.profiles[index].unit in _FENCE_UNITS or usage.kernel.instructions[index].opcode in _FENCES
         if is_fence or index + 1 == end or index + 1 in labelled or index + 1 - start >= _LONGEST:
             yield range(start, index + 1)

@@ -1,11 +1,12 @@
 """Tunes one kernel: banks and order in turns, keeping what the timing model finds fastest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from sassbench.analysis.flow import loops
-from sassbench.analysis.hazards import find_hazards, unchecked
+from sassbench.analysis.hazards import find_hazards
+from sassbench.analysis.rules import Standard
 from sassbench.analysis.scoreboards import unfinished
 from sassbench.analysis.timing import Prediction, predict_loop
 from sassbench.analysis.usage import Usage, usage_of
@@ -17,6 +18,7 @@ from sassbench.sass.layout import kernel_limits, round_up
 from sassbench.sass.roles import roles_of
 from sassbench.tuning.banks import with_better_banks
 from sassbench.tuning.controls import with_controls
+from sassbench.tuning.kept import kept_positions
 from sassbench.tuning.regions import graph, regions
 from sassbench.tuning.reorder import reordered
 
@@ -43,11 +45,14 @@ class Candidate(NamedTuple):
 
 def require_understood(kernel: Kernel) -> Usage:
     """Raises Unchanged unless every use of every register is in plain sight."""
-    if unknown := sorted(set(unchecked(kernel))):
+    usage = usage_of(kernel, Standard.REWRITE)
+    described = zip(kernel.instructions, usage.profiles, strict=True)
+    if unknown := sorted({each.opcode for each, profile in described if not profile.understood}):
         raise Unchanged(f"what {', '.join(unknown)} reads and writes, or when, is not fully known")
+    if rigid := sorted({each.opcode for each in kernel.instructions if not roles_of(each, kernel.arch).aligned}):
+        raise Unchanged(f"which registers {', '.join(rigid)} can take is not fully known")
     if not kernel.is_entry:
         raise Unchanged("it is a function, and its callers fix its registers")
-    usage = usage_of(kernel)
     if not usage.flow.complete:
         raise Unchanged("it has a jump whose targets are not known")
     for block in usage.flow.blocks:
@@ -58,6 +63,8 @@ def require_understood(kernel: Kernel) -> Usage:
         raise Unchanged("its warps trade registers as they run")
     if hazards := find_hazards(kernel):
         raise Unchanged(f"`check` already finds a hazard in it: {hazards[0].message}")
+    if unproven := find_hazards(kernel, 1, Standard.REWRITE):
+        raise Unchanged(f"it relies on an order that no GPU test backs: {unproven[0].message}")
     return usage
 
 
@@ -86,10 +93,12 @@ def search(kernel: Kernel) -> Candidate:
         kernel, range(len(kernel.instructions)), {n: predictions[n].cycles for n in predictions}
     )
     rounds = min(max(_EFFORT // sum(len(predictions[n].operations) for n in hot), _LEAST_ROUNDS), _MOST_ROUNDS)
-    last_gain = -1
+    last_gain, kept = -1, kept_positions(usage)
     for attempt in range(rounds):
-        renamed = with_better_banks(usage_of(current.kernel), weights, _usable_registers(kernel), attempt)
-        current = _scheduled(usage, current._replace(kernel=renamed), hot, attempt) or current
+        renamed = with_better_banks(
+            usage_of(current.kernel, Standard.REWRITE), weights, _usable_registers(kernel), attempt
+        )
+        current = _scheduled(usage, current._replace(kernel=renamed), hot, kept, attempt) or current
         if total(current) < total(best):
             best, last_gain = current, attempt
         elif attempt - last_gain >= _PATIENCE:
@@ -99,13 +108,15 @@ def search(kernel: Kernel) -> Candidate:
     return best
 
 
-def _scheduled(original: Usage, given: Candidate, hot: Sequence[int], attempt: int) -> Candidate | None:
+def _scheduled(
+    original: Usage, given: Candidate, hot: Sequence[int], kept: Collection[int], attempt: int
+) -> Candidate | None:
     """Each hot block gets a new order, unless its present one is faster."""
-    usage = usage_of(given.kernel)
+    usage = usage_of(given.kernel, Standard.REWRITE)
     pending = unfinished(usage)
     spans = {number: range(*usage.flow.blocks[number][:2]) for number in hot}
     instructions, order = list(given.kernel.instructions), list(given.order)
-    for region in (region for number in hot for region in regions(usage, number)):
+    for region in (region for number in hot for region in regions(usage, number, kept)):
         for position, (index, instruction, wait) in zip(
             region, reordered(usage, graph(usage, pending, region), attempt), strict=True
         ):
@@ -113,7 +124,7 @@ def _scheduled(original: Usage, given: Candidate, hot: Sequence[int], attempt: i
             instructions[position], order[position] = instruction._replace(control=control), given.order[index]
 
     def finished(code: Kernel, order: Sequence[int]) -> Candidate | None:
-        kernel = with_controls(code, list(spans.values()))
+        kernel = with_controls(code, list(spans.values()), kept)
         if not kernel:
             return None
         return Candidate(kernel, order, {n: _predicted(original, kernel, n).cycles for n in given.cycles})
@@ -121,10 +132,10 @@ def _scheduled(original: Usage, given: Candidate, hot: Sequence[int], attempt: i
     def with_code() -> Kernel:
         return replace(original.kernel.reordered(order), instructions=tuple(instructions))
 
-    moved, kept = finished(with_code(), order[:]), finished(given.kernel, given.order)
-    if not moved or not kept:
-        return moved or kept
-    slower = [spans[number] for number in hot if moved.cycles[number] >= kept.cycles[number]]
+    moved, unmoved = finished(with_code(), order[:]), finished(given.kernel, given.order)
+    if not moved or not unmoved:
+        return moved or unmoved
+    slower = [spans[number] for number in hot if moved.cycles[number] >= unmoved.cycles[number]]
     for index in (index for span in slower for index in span):
         instructions[index], order[index] = given.kernel.instructions[index], given.order[index]
     return finished(with_code(), order) if slower else moved

@@ -1,0 +1,103 @@
+"""The rules of arch/latency.toml that depend on who asks: the checker is lenient, and the generators are strict."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cache
+from typing import Any, NamedTuple
+
+from sassbench.arch import Arch
+from sassbench.sass.instruction import Instruction
+from sassbench.sass.roles import has_modifiers
+
+
+class Standard(IntEnum):
+    """How much protection code must have. Each standard asks for all that the one before it does."""
+
+    HARDWARE = 0  # what is known to be needed; less is a hazard
+    COMPILER = 1  # what ptxas gives; of code with less, `check` cannot tell
+    REWRITE = 2  # for the tuner and the probes: no permission counts unless a GPU test backs it
+    FRESH = 3  # for the scheduler, which has no compiler's waits to keep
+
+
+class Queues(NamedTuple):
+    """What a scoreboarded unit promises. The header of arch/latency.toml explains the fields."""
+
+    reads: str = ""
+    writes: str = ""
+    forwards: bool = False
+    at_issue: bool = False
+    early_predicates: bool = False
+    late_uniforms: bool = False
+
+
+class Order(NamedTuple):
+    """Instructions in `then` must wait for the ones in `first`, though they share no register."""
+
+    name: str
+    first: str
+    then: str
+    standard: Standard
+    unless_after: str
+
+
+EVERYTHING = "*"
+_RESTRICTIONS = ("late_uniforms",)  # unlike a permission, these need no evidence
+
+
+@cache
+def queues_of(arch: Arch, unit: str, standard: Standard) -> Queues | None:
+    """Return None for a unit whose latency is fixed."""
+    facts = arch.facts("latency")
+    rule = facts["scoreboarded"].get(unit)
+    if rule is None and standard >= Standard.COMPILER and unit in facts["also_scoreboarded"]["units"]:
+        rule = facts["also_scoreboarded"]["queues"].get(unit, {})
+    if rule is None:
+        return None
+    if standard >= Standard.REWRITE:
+        rule = {key: value for key, value in rule.items() if key in _RESTRICTIONS or f"{unit}.{key}" in evidence(arch)}
+    return Queues(**rule)
+
+
+@cache
+def evidence(arch: Arch) -> dict[str, str]:
+    """Return the GPU test that backs each permission."""
+    table = arch.facts("latency")["evidence"]
+    return {permission: test for names, test in table.items() if names != "basis" for permission in names.split()}
+
+
+@cache
+def orders(arch: Arch) -> tuple[Order, ...]:
+    table = arch.facts("latency")["orders"]
+    return tuple(
+        Order(name, rule["first"], rule["then"], Standard[rule["standard"].upper()], rule.get("unless_after", ""))
+        for name, rule in table.items()
+        if name != "basis"
+    )
+
+
+def is_named(instruction: Instruction, unit: str, names: str) -> bool:
+    """Whether a list such as "LDG.STRONG texture" holds this instruction, by its mnemonic or by its unit."""
+    return any(
+        opcode == unit or (opcode == instruction.opcode and has_modifiers(instruction, condition))
+        for opcode, condition in _mnemonics(names)
+    )
+
+
+def looked_up(instruction: Instruction, arch: Arch, table: str) -> Any:
+    """Return the value of the last rule in a table that names this instruction, or None."""
+    rules = _rules(arch, table).get(instruction.opcode, ())
+    return next((value for condition, value in rules if has_modifiers(instruction, condition)), None)
+
+
+def _mnemonics(names: str) -> Iterator[tuple[str, str]]:
+    for opcode, *modifiers in (name.split(".") for name in names.split()):
+        yield opcode, " ".join(modifiers)
+
+
+@cache
+def _rules(arch: Arch, table: str) -> dict[str, list[tuple[str, Any]]]:
+    rules: dict[str, list[tuple[str, Any]]] = {}
+    for names, value in arch.facts("latency")[table].items():
+        for opcode, condition in _mnemonics(names):
+            rules.setdefault(opcode, []).insert(0, (condition, value))
+    return rules

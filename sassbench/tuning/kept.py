@@ -1,0 +1,41 @@
+"""Find the stalls whose purpose is not known. A rewrite leaves those instructions in place, with their stalls."""
+
+from sassbench.analysis.distances import pairs_from
+from sassbench.analysis.latency import longest_distance
+from sassbench.analysis.usage import Usage, following
+from sassbench.sass.batches import controls_of
+from sassbench.tuning.regions import is_movable
+
+# What these do to the instructions after them is only partly documented.
+_OBSCURE_UNITS = frozenset({"control", "special", "barrier", "deferred_barrier", "mbarrier", "copy", "resize"})
+_SHADOW = 16  # cycles: longer than any gap that ptxas leaves after them
+_PACING = 2  # ptxas stalls this long wherever two instructions share a pipe
+
+
+def kept_positions(usage: Usage) -> frozenset[int]:
+    """Return the arithmetic to leave alone. Other instructions always keep their order and their stalls."""
+    stalls = [control.stall or 1 for control in controls_of(usage.kernel.instructions)]
+    explained = _explained(usage, stalls)
+    unexplained = {index for index, stall in enumerate(stalls) if stall > _PACING and index not in explained}
+    return frozenset(index for index in unexplained | _in_shadow(usage, stalls) if is_movable(usage, index))
+
+
+def _explained(usage: Usage, stalls: list[int]) -> set[int]:
+    """Return the instructions whose stall could not be one cycle shorter."""
+    found: set[int] = set()
+    for first, profile in enumerate(usage.profiles):
+        if usage.writes[first] and not profile.scoreboarded:
+            for path, cycles, dependence in pairs_from(usage, stalls, first, longest_distance(profile, None, True) + 1):
+                found.update(path[:-1] if cycles <= dependence.cycles else ())
+    return found
+
+
+def _in_shadow(usage: Usage, stalls: list[int]) -> set[int]:
+    soonest: dict[int, int] = {}
+    stack = [(index, 0) for index, profile in enumerate(usage.profiles) if profile.unit in _OBSCURE_UNITS]
+    while stack:
+        index, cycles = stack.pop()
+        if cycles < soonest.get(index, _SHADOW):
+            soonest[index] = cycles
+            stack += [(after, cycles + stalls[index]) for after in following(usage, index)]
+    return set(soonest)
