@@ -19,7 +19,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import typer
+import click
 
 from sassbench.assembly.assemble import assemble
 from sassbench.cubin.image import open_cubin
@@ -31,7 +31,7 @@ from sassbench.sass.listing import format_kernels
 from sassbench.sass.syntax import parse_instruction
 from sassbench.toolchain.turingas import INSTALL_COMMAND, is_installed
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, help=__doc__)
+app = click.Group(help=__doc__)
 
 # Lines that both assemblers encode alike: {d} is written, {r} read, {i} an immediate, {o} an offset, {p} a predicate.
 _ALU = (
@@ -107,7 +107,9 @@ def _code(path: Path) -> bytes:
 
 
 @app.command()
-def speed(count: int = 50_000, repeats: int = 5) -> None:
+@click.option("--count", default=50_000)
+@click.option("--repeats", default=5)
+def speed(count: int, repeats: int) -> None:
     """Whole processes, taking turns, best of `repeats`. Ours also checks every field's range and looks for hazards."""
     if not is_installed():
         raise SystemExit(f"this needs turingas: {INSTALL_COMMAND}")
@@ -150,6 +152,7 @@ def scaling() -> None:
 
 
 @app.command()
+@click.argument("folder", type=Path)
 def turingas_sources(folder: Path) -> None:
     """Every .sass under a folder that you trust, since its Python runs, against turingas's bytes."""
     with tempfile.TemporaryDirectory() as name:
@@ -176,7 +179,9 @@ def _shifted(kernel: Kernel) -> Kernel:
 
 
 @app.command()
-def round_trips(folder: Path, edits: bool = True) -> None:
+@click.argument("folder", type=Path)
+@click.option("--edits/--no-edits", default=True)
+def round_trips(folder: Path, edits: bool) -> None:
     """`disasm` then `asm --into` on every cubin; and, unless --no-edits, how many kernels can be made longer."""
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
     for path in sorted(folder.rglob("*.cubin")):

@@ -9,9 +9,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from tools.model.streams import KINDS, stream
 
@@ -31,10 +30,10 @@ COMMANDS = {
 }
 
 
-def main(
-    names: Annotated[list[str] | None, typer.Argument(help=", ".join(COMMANDS))] = None,
-    json: Annotated[Path | None, typer.Option(help="Keep each run's results in this folder.")] = None,
-) -> None:
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice(list(COMMANDS)))
+@click.option("--json", type=Path, help="Keep each run's results in this folder.")
+def main(names: tuple[str, ...], json: Path | None) -> None:
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "long.sass").write_text("\n".join(stream(KINDS["mixed_controls"], 10_000, 0)))
@@ -53,4 +52,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
-import typer
+import click
 
 from sassbench.analysis.hazards import find_hazards
 from sassbench.arch import Arch, as_arch
@@ -94,7 +94,10 @@ def compiled(bodies: Sequence[str], ptxas: Path, arch: Arch) -> bytes:
     return compiled([body for number, body in enumerate(bodies) if number not in rejected], ptxas, arch)
 
 
-def main(ptxas: Path, archs: list[str]) -> None:
+@click.command(help=__doc__)
+@click.argument("ptxas", type=Path)
+@click.argument("archs", nargs=-1)
+def main(ptxas: Path, archs: tuple[str, ...]) -> None:
     found = 0
     for arch in map(as_arch, archs):
         kernels = read_kernels(compiled(chain_bodies(), ptxas, arch))
@@ -105,4 +108,4 @@ def main(ptxas: Path, archs: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import typer
+import click
 
 from sassbench.analysis.hazards import find_hazards
 from sassbench.analysis.schedule import schedule
@@ -116,7 +116,10 @@ def verdicts(gpu: Gpu, seeds: Sequence[int]) -> Iterator[Verdict]:
                 yield Verdict(seed, name, not is_run, is_run and values[seed, name] == values[seed, "serialised"])
 
 
-def main(first: int = 0, count: int = 1000) -> None:
+@click.command()
+@click.option("--first", default=0)
+@click.option("--count", default=1000)
+def main(first: int, count: int) -> None:
     """Exits with 1 if a program that `check` passes computes other values, or if it reports a scheduled one."""
     tally: Counter[tuple[str, bool, bool]] = Counter()
     failed = False
@@ -128,8 +131,8 @@ def main(first: int = 0, count: int = 1000) -> None:
                 print(f"seed {seed}, {variant}: {'reported' if reported else 'not reported, yet its values differ'}")
     for (variant, reported, same), programs in sorted(tally.items()):
         print(f"{programs:6} {variant:10} {'not run' if reported else 'same values' if same else 'OTHER VALUES'}")
-    raise typer.Exit(failed)
+    raise SystemExit(failed)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -12,8 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import click
 import numpy as np
-import typer
 
 from sassbench.arch import Arch
 from sassbench.device.gpu import Gpu
@@ -22,7 +22,7 @@ from sassbench.tuning.trial import Value
 from sassbench.tuning.tune import tune
 from sassbench.tuning.verify import compared, launch_of
 
-app = typer.Typer()
+app = click.Group(help=__doc__)
 
 _THREADS, _BLOCKS = 512, 4
 _FLOATS = 16
@@ -105,13 +105,16 @@ def verdicts(gpu: Gpu, seeds: Sequence[int]) -> Iterator[str]:
 
 
 @app.command("random")
-def check_random(first: int = 0, count: int = 200) -> None:
+@click.option("--first", default=0)
+@click.option("--count", default=200)
+def check_random(first: int, count: int) -> None:
     with Gpu() as gpu:
         _report(Counter(verdicts(gpu, range(first, first + count))))
 
 
 @app.command("library")
-def check_library(cubins: list[Path]) -> None:
+@click.argument("cubins", nargs=-1, type=Path)
+def check_library(cubins: tuple[Path, ...]) -> None:
     with ProcessPoolExecutor() as pool:
         _report(sum(pool.map(_tally, cubins), Counter()))
 
@@ -124,7 +127,7 @@ def _tally(path: Path) -> Counter[str]:
 def _report(tally: Counter[str]) -> None:
     for verdict, count in tally.most_common():
         print(f"{count:6} {verdict}")
-    raise typer.Exit(any("fault" in verdict for verdict in tally))
+    raise SystemExit(any("fault" in verdict for verdict in tally))
 
 
 if __name__ == "__main__":

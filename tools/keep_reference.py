@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-import typer
+import click
 
 from sassbench.analysis.instruction_table import Entry
 from sassbench.files import write_whole
@@ -35,6 +35,8 @@ def table_text(results: Results) -> str:
     return text.getvalue()
 
 
+@click.command(help=__doc__)
+@click.argument("file", type=Path)
 def main(file: Path) -> None:
     results = load_results(file)
     device = {name: value for name, value in (results.device or {}).items() if name not in ("host", "uuid")}
@@ -43,4 +45,4 @@ def main(file: Path) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

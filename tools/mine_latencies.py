@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import typer
+import click
 
 from sassbench.analysis.distances import pairs_from
 from sassbench.analysis.latency import longest_distance, lowest_register
@@ -61,10 +61,12 @@ def _shortest(seen: Counter[int]) -> str:
     return ", ".join(f"{cycles} (x{seen[cycles]})" for cycles in sorted(seen)[:3])
 
 
-def main(cubins: list[Path]) -> None:
+@click.command(help=__doc__)
+@click.argument("cubins", nargs=-1, type=Path)
+def main(cubins: tuple[Path, ...]) -> None:
     for line in report(kernel for path in cubins for kernel in read_kernels(path.read_bytes(), str(path))):
         print(line)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -30,7 +30,7 @@ CANNOT_TELL = "cannot tell"
 
 
 class Hazard(NamedTuple):
-    """`kind` is stall, scoreboard, reuse, registers, exit or "cannot tell". `line` is 0 for an instruction from a cubin."""
+    """`kind` is stall, scoreboard, reuse, registers, exit or "cannot tell". `line` is 0 for code from a cubin."""
 
     kind: str
     index: int  # type: ignore[assignment]

@@ -4,17 +4,20 @@ from sassbench.analysis.distances import pairs_from
 from sassbench.analysis.latency import longest_distance
 from sassbench.analysis.usage import Usage, following
 from sassbench.sass.batches import controls_of
+from sassbench.sass.control import MAX_STALL
 from sassbench.tuning.regions import is_movable
 
 # What these do to the instructions after them is only partly documented.
-_OBSCURE_UNITS = frozenset({"control", "special", "barrier", "deferred_barrier", "mbarrier", "copy", "resize"})
+_OBSCURE_UNITS = frozenset(
+    {"control", "special", "barrier", "deferred_barrier", "mbarrier", "mbarrier_init", "copy", "resize"}
+)
 _SHADOW = 16  # cycles: longer than any gap that ptxas leaves after them
 _PACING = 2  # ptxas stalls this long wherever two instructions share a pipe
 
 
 def kept_positions(usage: Usage) -> frozenset[int]:
     """Return the arithmetic to leave alone. Other instructions always keep their order and their stalls."""
-    stalls = [control.stall or 1 for control in controls_of(usage.kernel.instructions)]
+    stalls = [control.stall or MAX_STALL for control in controls_of(usage.kernel.instructions)]
     explained = _explained(usage, stalls)
     unexplained = {index for index, stall in enumerate(stalls) if stall > _PACING and index not in explained}
     return frozenset(index for index in unexplained | _in_shadow(usage, stalls) if is_movable(usage, index))

@@ -159,8 +159,8 @@ def _fillings(blank: Sequence[ModuleVariable]) -> Iterator[dict[str, bytes]]:
 def _warnings(blocks: int, capacity: int, unfilled: Sequence[str], strays: Sequence[Place]) -> Iterator[str]:
     if blocks < capacity:
         yield (
-            f"this launch is too small to load the card: it has {blocks:,} of the {capacity:,} blocks that fit at once, "
-            "and a race may show only when every SM is full"
+            f"this launch is too small to load the card: it has {blocks:,} of the {capacity:,} blocks that fit "
+            "at once, and a race may show only when every SM is full"
         )
     if unfilled:
         yield (

@@ -13,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-import typer
+import click
 
 from sassbench.analysis.flow import flow_graph, loops
 from sassbench.analysis.timing import predict_loop
@@ -25,7 +25,7 @@ from sassbench.sass.syntax import format_instruction, parse_instruction
 from tools.model.record import LOOPS, time_loops, time_snippets
 from tools.model.streams import KINDS, stream
 
-app = typer.Typer()
+app = click.Group(help=__doc__)
 
 _ARCH = Arch(90)
 _STREAMS = [(length, seed) for length in (4, 12, 48) for seed in range(900_000 + length * 100, 900_020 + length * 100)]
@@ -36,6 +36,7 @@ def _text(kind: str, length: int, seed: int) -> str:
 
 
 @app.command()
+@click.argument("folder", type=Path)
 def record(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run(["nvcc", "-O3", "-arch=sm_90", "-cubin", LOOPS, "-o", f"{scratch}/loops.cubin"], check=True)
@@ -68,6 +69,7 @@ def relative_errors(folder: Path) -> dict[str, list[float]]:
 
 
 @app.command()
+@click.argument("folder", type=Path)
 def errors(folder: Path) -> None:
     for kind, shares in relative_errors(folder).items():
         print(f"{kind:22} {len(shares):3} cases: mean {fmean(shares):.2%}, worst {max(shares):.1%}")
