@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint tables
+.PHONY: run test sweeps lint tables
 
 run: $(VENV)/installed
 	$(BIN)/sassbench run reg_bankconflict
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -m "not slow"
+
+sweeps: $(VENV)/installed-dev
+	$(BIN)/pytest -q -m slow
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -35,6 +35,21 @@ _STEPS = (
     "mov.b64 v, {IN, IN}; add.f64 w, v, v; mov.b64 {_, OUT}, w;",
     "mov.b64 v, {IN, IN}; mov.b64 w, {b, c}; add.s64 w, v, w; mov.b64 {_, OUT}, w;",
 )
+# A is a factor, C an accumulator, and D and E are the first and the last result.
+_PRODUCTS = (
+    "m8n8k16.row.col.s32.s8.s8.s32 {D, E}, {A}, {b}, {C, c};",
+    "m16n8k16.row.col.s32.s8.s8.s32 {D, f, i, E}, {A, b}, {b}, {C, c, c, c};",
+    "m16n8k32.row.col.s32.s8.s8.s32 {D, f, i, E}, {A, b, b, b}, {b, c}, {C, c, c, c};",
+    "m16n8k8.row.col.f16.f16.f16.f16 {D, E}, {A, b}, {b}, {C, c};",
+    "m16n8k8.row.col.f32.f16.f16.f32 {D, f, i, E}, {A, b}, {b}, {C, c, c, c};",
+    "m16n8k16.row.col.f32.f16.f16.f32 {D, f, i, E}, {A, b, b, b}, {b, c}, {C, c, c, c};",
+    "m16n8k8.row.col.f32.tf32.tf32.f32 {D, f, i, E}, {A, b, b, b}, {b, c}, {C, c, c, c};",
+)
+_MATRIX_STEPS = tuple(
+    "mma.sync.aligned." + text.translate(str.maketrans(dict(zip("ACDE", names.split(), strict=True))))
+    for text in _PRODUCTS
+    for names in ("IN c OUT e", "b IN e OUT")
+)
 _COMPARISONS = (
     "setp.lt{0}.s32 {1}, IN, b{2};",
     "setp.lt{0}.f32 {1}, IN, b{2};",
@@ -48,7 +63,7 @@ _SOURCES = (
 _USES = ("st.global.b32 [g], y;", "st.volatile.shared.b32 [y], t;")
 _HEADER = ".version 8.8\n.target {}\n.address_size 64\n.const .b32 table[64];\n"
 _ENTRY = (
-    ".entry k{}(.param .u64 data, .param .align 8 .b32 values[2]) {{ .reg .b16 l, h, m, n; .reg .b32 a, b, c, x, y, t;"
+    ".entry k{}(.param .u64 data, .param .align 8 .b32 values[2]) {{ .reg .b16 l, h, m, n; .reg .b32 a, b, c, e, f, i, x, y, t;"
     " .reg .b64 g, v, w; .reg .pred p, q; ld.param.u64 g, [data]; mov.u32 t, %tid.x; mad.wide.u32 g, t, 16, g;"
     " {} ret; }}\n"
 )
@@ -66,6 +81,8 @@ def _pairs() -> Iterator[str]:
         yield _from_to(first, "a", "x") + _from_to(second, "x", "y")
         if second.count(";") == 1:
             yield f"{_from_to(first, 'a', 'y')} setp.lt.s32 p, c, 9; @p {_from_to(second, 'c', 'y')}"
+    for first, second in (*product(_MATRIX_STEPS, _STEPS + _MATRIX_STEPS), *product(_STEPS, _MATRIX_STEPS[:4])):
+        yield _from_to(first, "a", "x") + _from_to(second, "x", "y")
     for step, comparison in product(_STEPS, _COMPARISONS):
         yield f"{_from_to(step, 'a', 'x')} {_from_to(comparison.format('', 'p', ''), 'x', '')} selp.b32 y, a, c, p;"
     for test, reader in product(tests, (*combined, "vote.sync.all.pred q, p, -1;", "mov.pred q, p;")):

@@ -1,71 +1,85 @@
-"""Set the shortest distances and stalls in compiled code beside those of arch/latency.toml.
+"""Rewrite arch/compiler_distances.csv: where ptxas, in the kernels of tools/chains.py, always leaves more cycles between
+two instructions than arch/latency.toml lists. The scheduler and the tuner then leave as many.
 
-python -m tools.mine_latencies CUBIN...      all of one architecture
-
-A figure that the compiler goes below is a false alarm of `check`. One that it never reaches may be too low.
+The opposite fault, a rule that ptxas does not keep, shows as a finding of `sassbench check --strict`.
 """
 
-from collections import Counter, defaultdict
+import csv
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from sassbench.analysis.distances import pairs_from
-from sassbench.analysis.latency import longest_distance, lowest_register
+from sassbench.analysis.latency import WRITE_AFTER_READ, lowest_register
+from sassbench.analysis.rules import COMPILER_DISTANCES
 from sassbench.analysis.usage import Usage, usage_of
+from sassbench.arch import Arch, known_archs
 from sassbench.cubin.read import read_kernels
-from sassbench.sass.control import Control
+from sassbench.sass.batches import controls_of
 from sassbench.sass.kernel import Kernel
+from tools.chains import chain_bodies, compiled
 
 _HORIZON = 40  # cycles; above every fixed latency
-_ENOUGH = 20  # sightings before an unreached figure is worth a look
+_PACING = 2  # ptxas leaves this much between any two instructions of one pipe
 
 
-def _distances(usage: Usage, controls: list[Control]) -> Iterator[tuple[tuple[str, str, str, str, int], int]]:
-    stalls = [control.stall or 1 for control in controls]
-    for first, profile in enumerate(usage.profiles):
-        if usage.writes[first] and not profile.scoreboarded:
-            for _, cycles, found in pairs_from(
-                usage,
-                stalls,
-                first,
-                min(_HORIZON, longest_distance(profile, None, bool(usage.writes[first] & 0xFFFF)) + 4),
-            ):
-                file = lowest_register(found.registers).file
-                yield (found.kind, file, found.first_name, found.second_name, found.cycles), cycles
+class Link(NamedTuple):
+    """A kind of dependence, by the names of arch/latency.toml."""
+
+    kind: str
+    file: str
+    first: str
+    second: str
+    listed: int
 
 
-def report(kernels: Iterable[Kernel]) -> Iterator[str]:
-    distances: dict[tuple[str, str, str, str, int], Counter[int]] = defaultdict(Counter)
-    stalls: dict[tuple[str, str, int], Counter[int]] = defaultdict(Counter)
+def shortest_distances(kernels: Iterable[Kernel], *, only_forced: bool) -> dict[Link, int]:
+    """Return the fewest cycles that the code leaves for each kind of dependence that no scoreboard covers.
+
+    With `only_forced`, a kind counts only if it is seen somewhere as the sole reason for a stall.
+    """
+    shortest: dict[Link, int] = {}
+    forced: set[Link] = set()
     for kernel in kernels:
-        usage = usage_of(kernel)
-        controls = [instruction.control or Control() for instruction in kernel.instructions]
-        for key, cycles in _distances(usage, controls):
-            distances[key][cycles] += 1
-        for instruction, control, profile in zip(kernel.instructions, controls, usage.profiles, strict=True):
-            held = "unexpected scoreboard" * (control.write is not None and not profile.scoreboarded)
-            note = held if profile.understood else "not understood"
-            if control.stall:  # padding has none
-                stalls[instruction.opcode, note, profile.minimum_stall][control.stall] += 1
-    for (*names, listed), seen in sorted(distances.items()):
-        if min(seen) < listed or (min(seen) > listed and seen[min(seen)] >= _ENOUGH):
-            yield f"{' '.join(map(str, names))}: listed {listed}, seen {_shortest(seen)}"
-    for (opcode, note, listed), seen in sorted(stalls.items()):
-        if note or min(seen) != listed:
-            yield f"{opcode}: stall listed {listed}, seen {_shortest(seen)} {note}"
+        for link, cycles, is_forced in _sightings(usage_of(kernel)):
+            shortest[link] = min(shortest.get(link, cycles), cycles)
+            forced.update([link] * is_forced)
+    return {
+        link: cycles for link, cycles in shortest.items() if not only_forced or (link in forced and cycles > _PACING)
+    }
 
 
-def _shortest(seen: Counter[int]) -> str:
-    return ", ".join(f"{cycles} (x{seen[cycles]})" for cycles in sorted(seen)[:3])
+def _sightings(usage: Usage) -> Iterator[tuple[Link, int, bool]]:
+    instructions, controls = usage.kernel.instructions, controls_of(usage.kernel.instructions)
+    stalls = [control.stall or _HORIZON for control in controls]
+    for first, profile in enumerate(usage.profiles):
+        if profile.scoreboarded or controls[first].write is not None or profile.unit == "branch":
+            continue
+        found = pairs_from(usage, stalls, first, _HORIZON if usage.writes[first] else 0)
+        pairs = [pair for pair in found if pair.dependence.kind != WRITE_AFTER_READ]
+        for path, cycles, (listed, kind, registers, *names) in pairs:
+            is_strongest = all(other.dependence.cycles <= listed for other in pairs if other.path == path)
+            is_forced = is_strongest and all(instructions[index].opcode == "NOP" for index in path[1:-1])
+            yield Link(kind, lowest_register(registers).file, names[0], names[1], listed), cycles, is_forced
+
+
+def _rows(ptxas: Path, arch: Arch) -> list[tuple[object, ...]]:
+    seen = shortest_distances(read_kernels(compiled(chain_bodies(), ptxas, arch)), only_forced=True)
+    return [(arch.number, *link[:-1], cycles) for link, cycles in sorted(seen.items()) if cycles > link.listed]
 
 
 @click.command(help=__doc__)
-@click.argument("cubins", nargs=-1, type=Path)
-def main(cubins: tuple[Path, ...]) -> None:
-    for line in report(kernel for path in cubins for kernel in read_kernels(path.read_bytes(), str(path))):
-        print(line)
+@click.argument("ptxas", type=Path)
+def main(ptxas: Path) -> None:
+    with ProcessPoolExecutor() as pool:
+        tables = list(pool.map(partial(_rows, ptxas), [arch for arch in known_archs() if not arch.suffix]))
+    with COMPILER_DISTANCES.open("w", encoding="utf-8", newline="") as file:
+        header = "arch", "kind", "file", "first", "second", "cycles"
+        csv.writer(file, lineterminator="\n").writerows([header, *(row for table in tables for row in table)])
 
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ class _Jump(NamedTuple):
     kind: str
     targets: tuple[int, ...]  # empty where they are unknown or outside this kernel
     may_pass: bool
+    is_far: bool = False  # as the RET of a function that other sections may call too
 
 
 def flow_graph(kernel: Kernel) -> Flow:
@@ -71,7 +72,9 @@ def flow_graph(kernel: Kernel) -> Flow:
             bounds[block + 1],
             tuple(sorted(successors[block] - {past})),
             tuple(predecessors[block]),
-            leaves=bool(jump.kind) and not jump.targets and (jump.kind != "return" or not successors[block]),
+            leaves=bool(jump.kind)
+            and not jump.targets
+            and (jump.kind != "return" or jump.is_far or not successors[block]),
             falls_off=past in successors[block],
         )
         for block, jump in enumerate(ends)
@@ -142,7 +145,7 @@ def _jump(kernel: Kernel, index: int) -> _Jump | None:
     # The compiler also leaves long loops by a CALL that never returns.
     if kind == "call" and targets and kernel.functions and targets[0] not in kernel.functions:
         kind = "branch"
-    return _Jump(kind, targets, _is_conditional(instruction))
+    return _Jump(kind, targets, _is_conditional(instruction), "ABS" in instruction.modifiers)
 
 
 def _direct_target(kernel: Kernel, instruction: Instruction) -> tuple[int, ...]:

@@ -19,7 +19,7 @@ from sassbench.analysis.schedule import schedule
 from sassbench.analysis.usage import Usage, following, usage_of
 from sassbench.analysis.waits import Finding, early_waits, missing_waits, named, uncounted_commits
 from sassbench.sass.batches import controls_of
-from sassbench.sass.control import MAX_STALL, Control
+from sassbench.sass.control import Control
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.roles import roles_of
@@ -27,6 +27,8 @@ from sassbench.sass.syntax import format_instruction
 
 MAX_HAZARDS = 1000  # of each kind in one kernel
 CANNOT_TELL = "cannot tell"
+
+_DRAIN = 64  # cycles: a stall of 0 with a yield waits for every result of fixed latency, as in a -G build
 
 
 class Hazard(NamedTuple):
@@ -109,16 +111,13 @@ def _unfollowed(usage: Usage) -> Iterator[Finding]:
 
 
 def _short_stalls(usage: Usage, controls: list[Control]) -> Iterator[Finding]:
-    stalls = [
-        control.stall or profile.minimum_stall or MAX_STALL
-        for control, profile in zip(controls, usage.profiles, strict=True)
-    ]
+    stalls = [control.stall or (_DRAIN if control.yields else 1) for control in controls]
     for index, (control, profile) in enumerate(zip(controls, usage.profiles, strict=True)):
-        if not profile.enforces_stalls or not control.stall:
+        if not profile.enforces_stalls or stalls[index] == _DRAIN:
             continue
         if not profile.minimum_stall:
             yield index, f"has a stall of {control.stall}, and needs a stall of 0 with a yield"
-        elif control.stall < profile.minimum_stall and following(usage, index):
+        elif stalls[index] < profile.minimum_stall and following(usage, index):
             yield index, f"has a stall of {control.stall}, and needs {profile.minimum_stall}"
     for path, cycles, gap in short_gaps(usage, stalls):
         after = f"{cycles} cycle{'s' * (cycles > 1)} after {named(usage, path[0])}"

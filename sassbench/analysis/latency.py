@@ -9,7 +9,16 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
-from sassbench.analysis.rules import EVERYTHING, Queues, Standard, is_named, looked_up, orders, queues_of
+from sassbench.analysis.rules import (
+    EVERYTHING,
+    Queues,
+    Standard,
+    compiler_distances,
+    is_named,
+    looked_up,
+    orders,
+    queues_of,
+)
 from sassbench.arch import Arch, Facts
 from sassbench.sass.encode import lacked_scoreboards
 from sassbench.sass.instruction import CONSTANT_INDEX, Instruction, Register
@@ -55,6 +64,7 @@ class Profile:
     """The timing of one form on one architecture, under one standard. Equal forms share one object."""
 
     arch: Arch
+    is_strict: bool  # whether no distance may be below the shortest that ptxas leaves
     unit: str
     understood: bool
     scoreboarded: bool
@@ -122,14 +132,15 @@ def dependences(first: Instruction, second: Instruction, earlier: Profile, later
         for bits, file, row in before:
             for other_bits, _, column in after:
                 if bits & other_bits:
-                    cycles = distance(earlier.arch, kind, file, row, column)
+                    cycles = _distance(earlier.arch, earlier.is_strict, kind, file, row, column)
                     yield Dependence(cycles, kind, bits & other_bits, row[0], column[0])
 
 
 @cache
-def distance(arch: Arch, kind: str, file: str, row: Names, column: Names) -> int:
+def _distance(arch: Arch, is_strict: bool, kind: str, file: str, row: Names, column: Names) -> int:
     entries = _row(arch, kind, file, row)
-    return next((int(entries[name]) for name in (*column, "other") if name in entries), 1)
+    listed = next((int(entries[name]) for name in (*column, "other") if name in entries), 1)
+    return max(listed, compiler_distances(arch).get((kind, file, row[0]), {}).get(column[0], 0) if is_strict else 0)
 
 
 @cache
@@ -141,14 +152,17 @@ def longest_distance(earlier: Profile, later: Profile | None, with_predicates: b
             if port.file in ("P", "UP") and not with_predicates:
                 continue
             if later is None:
-                longest = max(longest, 1, *_row(earlier.arch, kind, port.file, port.names).values())
+                mined = compiler_distances(earlier.arch).get((kind, port.file, port.names[0]), {})
+                listed = _row(earlier.arch, kind, port.file, port.names)
+                longest = max(longest, 1, *listed.values(), *(mined.values() if earlier.is_strict else ()))
                 continue
             columns = [
                 p.names for p in (later.reads if kind == READ_AFTER_WRITE else later.writes) if p.file == port.file
             ]
             if kind == READ_AFTER_WRITE and port.file in ("P", "UP"):
                 columns.append(_guard_names(later.unit))
-            longest = max(longest, 1, *(distance(earlier.arch, kind, port.file, port.names, c) for c in columns))
+            row = earlier.arch, earlier.is_strict, kind, port.file, port.names
+            longest = max(longest, 1, *(_distance(*row, column) for column in columns))
     return longest
 
 
@@ -208,6 +222,7 @@ def _profile(instruction: Instruction, arch: Arch, standard: Standard) -> Profil
     stall = looked_up(instruction, arch, "minimum_stall")
     return _shared_profile(
         arch,
+        standard >= Standard.REWRITE,
         unit,
         roles.understood and unit != UNKNOWN_UNIT,
         queues is not None,

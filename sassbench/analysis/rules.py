@@ -1,11 +1,12 @@
 """The rules of arch/latency.toml that depend on who asks: the checker is lenient, and the generators are strict."""
 
+import csv
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cache
 from typing import Any, NamedTuple
 
-from sassbench.arch import Arch
+from sassbench.arch import ARCH_DIR, Arch
 from sassbench.sass.instruction import Instruction
 from sassbench.sass.roles import has_modifiers
 
@@ -27,6 +28,7 @@ class Queues(NamedTuple):
     forwards: bool = False
     at_issue: bool = False
     early_predicates: bool = False
+    overtakes: bool = False
     late_uniforms: bool = False
 
 
@@ -41,7 +43,8 @@ class Order(NamedTuple):
 
 
 EVERYTHING = "*"
-_RESTRICTIONS = ("late_uniforms",)  # unlike a permission, these need no evidence
+COMPILER_DISTANCES = ARCH_DIR / "compiler_distances.csv"
+_RESTRICTIONS = ("overtakes", "late_uniforms")  # unlike a permission, these need no evidence
 
 
 @cache
@@ -49,8 +52,9 @@ def queues_of(arch: Arch, unit: str, standard: Standard) -> Queues | None:
     """Return None for a unit whose latency is fixed."""
     facts = arch.facts("latency")
     rule = facts["scoreboarded"].get(unit)
-    if rule is None and standard >= Standard.COMPILER and unit in facts["also_scoreboarded"]["units"]:
-        rule = facts["also_scoreboarded"]["queues"].get(unit, {})
+    also = facts["also_scoreboarded"]
+    if unit in also["units"] and standard >= Standard[also["standard"].upper()]:
+        rule = also["queues"].get(unit, {})
     if rule is None:
         return None
     if standard >= Standard.REWRITE:
@@ -73,6 +77,19 @@ def orders(arch: Arch) -> tuple[Order, ...]:
         for name, rule in table.items()
         if name != "basis"
     )
+
+
+@cache
+def compiler_distances(arch: Arch) -> dict[tuple[str, str, str], dict[str, int]]:
+    """Return the distances that ptxas never goes below, where they exceed those of arch/latency.toml.
+
+    The key is the kind, the register file and the earlier operand. tools/mine_latencies.py writes the file.
+    """
+    found: dict[tuple[str, str, str], dict[str, int]] = {}
+    for row in csv.DictReader(COMPILER_DISTANCES.read_text(encoding="utf-8").splitlines()):
+        if int(row["arch"]) == arch.lineage()[-1].number:
+            found.setdefault((row["kind"], row["file"], row["first"]), {})[row["second"]] = int(row["cycles"])
+    return found
 
 
 def is_named(instruction: Instruction, unit: str, names: str) -> bool:

@@ -35,8 +35,17 @@ State = dict[Pending, int]  # with the registers of each
 Resolver = Callable[[int, State], int]
 
 
-# A scoreboarded instruction: its `_own_pendings`, and the registers that it reads late and writes late.
-_Issue = tuple[tuple[Pending, Pending, int], int, int]
+class _Own(NamedTuple):
+    """What a scoreboarded instruction leaves pending, apart from the registers."""
+
+    reading: Pending
+    writing: Pending
+    early: int  # the results that are known once it has read, as an atomic's predicate is
+    vouches: int  # the scoreboards that also settle the earlier reads of its queue
+
+
+# A scoreboarded instruction, and the registers that it reads late and writes late.
+_Issue = tuple[_Own, int, int]
 
 
 class Depbar(NamedTuple):
@@ -146,7 +155,7 @@ def _through(
         if (profile.clears or profile.queues.at_issue) and not usage.guards[index]:
             state = _after_barrier(_caught_up(state, issued), profile)
         if profile.scoreboarded:
-            issue = (reading, writing, _), late, late_written = _issue(usage, index, control)
+            issue = (reading, writing, _, _), late, late_written = _issue(usage, index, control)
             if reading.cover & counted:
                 later = partial(_further_behind, later=(reading, writing), limits=limits)
                 state = _regrouped(_caught_up(state, issued), later)
@@ -189,12 +198,12 @@ def _caught_up(state: State, issued: list[_Issue], wait: int = 0) -> State:
     of_writes: dict[str, int] = {}
     unsettled = []
     while issued:
-        issue = (reading, writing, _), _, written = issued.pop()
+        issue = (reading, writing, _, vouches), _, written = issued.pop()
         for_read, for_write = of_reads.get(reading.queue, 0), of_writes.get(writing.queue, 0)
         if not (reading.cover | for_read) & wait or (written and not (writing.cover | for_write) & wait):
             unsettled.append((issue, for_read, for_write))
         if reading.queue:
-            of_reads[reading.queue] = for_read | reading.cover
+            of_reads[reading.queue] = for_read | vouches
         if writing.queue:
             of_writes[writing.queue] = for_write | writing.cover
     state = _regrouped(
@@ -207,7 +216,7 @@ def _caught_up(state: State, issued: list[_Issue], wait: int = 0) -> State:
 
 def _add(state: State, issue: _Issue, for_read: int = 0, for_write: int = 0) -> None:
     """With more scoreboards that cover its reads, and its writes."""
-    (reading, writing, early), read, written = issue
+    (reading, writing, early, _), read, written = issue
     if read:
         pending = _covered(reading, for_read)
         state[pending] = state.get(pending, 0) | read
@@ -276,13 +285,13 @@ def _without_guard(pending: Pending, overwritten: int) -> Pending:
 
 
 @lru_cache(maxsize=1 << 12)
-def _own_pendings(profile: Profile, guard: int, read: int | None, write: int | None) -> tuple[Pending, Pending, int]:
-    """For its reads and its writes; and the results that are known once it has read, as an atomic's predicate is."""
-    behind = (0,) * _ALL_SCOREBOARDS
-    return (
-        Pending(False, profile.queues.reads, guard, _as_mask(read) | _as_mask(write), behind),
-        Pending(True, profile.queues.writes, guard, _as_mask(write), behind),
-        PREDICATE_BITS * profile.queues.early_predicates,
+def _own_pendings(profile: Profile, guard: int, read: int | None, write: int | None) -> _Own:
+    queues, behind, either = profile.queues, (0,) * _ALL_SCOREBOARDS, _as_mask(read) | _as_mask(write)
+    return _Own(
+        Pending(False, queues.reads, guard, either, behind),
+        Pending(True, queues.writes, guard, _as_mask(write), behind),
+        PREDICATE_BITS * queues.early_predicates,
+        0 if queues.overtakes else either,
     )
 
 

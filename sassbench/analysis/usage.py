@@ -6,7 +6,16 @@ from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 from sassbench.analysis.flow import Flow, flow_graph
-from sassbench.analysis.latency import FILE_BITS, Port, Profile, as_scoreboarded, awaiting, profile_of, register_bits
+from sassbench.analysis.latency import (
+    ALL_BITS,
+    FILE_BITS,
+    Port,
+    Profile,
+    as_scoreboarded,
+    awaiting,
+    profile_of,
+    register_bits,
+)
 from sassbench.analysis.rules import Standard
 from sassbench.sass.batches import Batch, Column, controls_of, parts, place, united
 from sassbench.sass.instruction import Operand
@@ -64,10 +73,8 @@ def usage_of(kernel: Kernel, standard: Standard = Standard.HARDWARE) -> Usage:
     jumps = {end - 1: following for end, following in ends if following != (end,)}
     for block in flow.blocks:
         last = block.end - 1
-        kind = roles_of(kernel.instructions[last], kernel.arch).flow
-        if block.leaves and (kind in ("call", "return") or (kind != "exit" and standard == Standard.FRESH)):
-            # Code that cannot be seen may use any register.
-            profiles[last] = awaiting(profiles[last], profiles[last].awaits | ~FILE_BITS["ORDER"])
+        if block.leaves and (awaits := _unseen_uses(kernel, last, standard)):
+            profiles[last] = awaiting(profiles[last], profiles[last].awaits | awaits)
             jumps.setdefault(last, (block.end,))
     if standard >= Standard.REWRITE:
         for index, control in enumerate(controls_of(kernel.instructions)):
@@ -78,6 +85,20 @@ def usage_of(kernel: Kernel, standard: Standard = Standard.HARDWARE) -> Usage:
 
 def following(usage: Usage, index: int) -> tuple[int, ...]:
     return usage.jumps.get(index, (index + 1,))
+
+
+def _unseen_uses(kernel: Kernel, index: int, standard: Standard) -> int:
+    """Return the registers that must be settled before this instruction leaves for code that cannot be seen."""
+    instruction = kernel.instructions[index]
+    kind = roles_of(instruction, kernel.arch).flow
+    if standard == Standard.FRESH:
+        return 0 if kind == "exit" else ALL_BITS
+    if kind not in ("call", "return"):
+        return 0
+    # Where no function in the kernel has a stack, ptxas loads its pointer with no scoreboard.
+    has_stack = kernel.stack_bytes or "ABS" in instruction.modifiers
+    spared = 0 if has_stack else register_bits("R", kernel.arch.facts("effects")["registers"]["stack_pointer"])
+    return ~(FILE_BITS["ORDER"] | spared)
 
 
 def _columns(batch: Batch, ports: Sequence[Port]) -> Iterator[tuple[Column[Any], list[int]]]:

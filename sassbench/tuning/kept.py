@@ -9,7 +9,17 @@ from sassbench.tuning.regions import is_movable
 
 # What these do to the instructions after them is only partly documented.
 _OBSCURE_UNITS = frozenset(
-    {"control", "special", "barrier", "deferred_barrier", "mbarrier", "mbarrier_init", "copy", "resize"}
+    {
+        "control",
+        "special",
+        "barrier",
+        "deferred_barrier",
+        "barrier_result",
+        "mbarrier",
+        "mbarrier_init",
+        "copy",
+        "resize",
+    }
 )
 _SHADOW = 16  # cycles: longer than any gap that ptxas leaves after them
 _PACING = 2  # ptxas stalls this long wherever two instructions share a pipe

@@ -63,7 +63,7 @@ def require_understood(kernel: Kernel) -> Usage:
         raise Unchanged("its warps trade registers as they run")
     if hazards := find_hazards(kernel):
         raise Unchanged(f"`check` already finds a hazard in it: {hazards[0].message}")
-    if unproven := find_hazards(kernel, 1, Standard.REWRITE):
+    if unproven := [each for each in find_hazards(kernel, 1, Standard.REWRITE) if each.kind != "stall"]:
         raise Unchanged(f"it relies on an order that no GPU test backs: {unproven[0].message}")
     return usage
 

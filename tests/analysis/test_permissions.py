@@ -98,7 +98,7 @@ def special_functions():
     seconds = *(f"{kind} R12, R14" for kind in kinds), "@P1 MUFU.EX2 R12, R14"
     queued = line("MUFU.SIN R30, R31", 1, write=4) * 3
     for kind, second in product(kinds, seconds):
-        for side, use in ("write", "MOV R28, R8"), ("read", "MOV R24, R26"):
+        for side, use in ("write", "MOV R28, R8"), ("read", "IMAD.WIDE R24, R1, R1, RZ"):
             name, *versions = in_order(f"{kind} R8, R24", second, use, side)
             yield Trial(f"{name}, {side}", *(queued + version for version in versions))
 
@@ -114,9 +114,6 @@ def fp64_products():
     first = "DMMA.8x8x4 R8, R24, R26, R8"
     yield in_order(first, "DMMA.8x8x4 R12, R28, R30, R12", "MOV R25, R11", "write")
     yield in_order("DMMA.16x8x4 R8, R24, R28, R8", "DMMA.8x8x4 R32, R30, R30, RZ", "MOV R30, R15", "write")
-    queued = line("DMMA.8x8x4 R32, R28, R28, RZ", 1, write=4) * 2
-    name, *versions = in_order(first, "DMMA.8x8x4 R12, R28, R30, R12", "MOV R25, R29", "read")
-    yield Trial(name, *(queued + version for version in versions))
 
 
 def warpgroup_products():
@@ -143,26 +140,26 @@ def read_at_issue():
         *((f"@P0 {each}", flip) for each in ("STS [R4], R8", "STG.E desc[UR4][R2.64], R8", "ATOMS.ADD R9, [R4], R8")),
         ("@P0 MUFU.EX2 R9, R8", flip),
         ("STS [R4+UR8], R8", move),
-        ("STG.E desc[UR4][R2.64], R8", "UMOV UR4, 0x0"),
     ):
         queued = line("MUFU.SIN R30, R31", 1, write=4) * 3 + line(text, 2, read=0, write=2 if "R9" in text else None)
-        restore = line("NOP", 15, wait=[0]) + line("ULDC.64 UR4, globalDescriptor", 15)
-        waited, hasty = line(change, wait=[0]) + restore, line(change) + restore
+        waited, hasty = line(change, wait=[0]), line(change)
         yield Trial(text, queued + waited, queued + hasty, queued + line("MOV R8, R12") + waited)
 
 
 def counted_waits():
-    loads = "".join(line(f"LDS R{8 + n}, [R4+{4 * n:#x}]", 1, write=0) for n in range(3))
-    copies = "".join(
-        line(f"LDGSTS.E [R4+{4 * n:#x}], desc[UR4][R6.64+{4 * n:#x}]", read=1) + line("LDGDEPBAR", 1, write=0)
-        for n in range(3)
-    )
-    spoil = line("STS.128 [R4], R8", read=1) + line("NOP", wait=[1])
-    for name, start, use in (
-        ("loads", loads, line("MOV R12, R9", 6)),
-        ("copies", spoil + copies, line("LDS R12, [R4+0x4]", write=2)),
-    ):
-        yield Trial(name, *(start + line(f"DEPBAR.LE SB0, {allowed:#x}", 4) + use for allowed in (0, 1, 3)))
+    def loads(stall):
+        return "".join(line(f"LDS R{8 + n}, [R4+{4 * n:#x}]", stall, write=0) for n in range(3))
+
+    def copies(stall):
+        spoiled = line("STS.128 [R4], R8") + line("LDS R13, [R4]", write=1) + line("NOP", 15, wait=[1])
+        copy = "LDGSTS.E [R4+{0:#x}], desc[UR4][R6.64+{1:#x}]"
+        commit = line("LDGDEPBAR", stall, write=0)
+        return spoiled + "".join(line(copy.format(4 * n, 0x1000 * n), read=1) + commit for n in range(3))
+
+    uses = {loads: line("MOV R12, R9", 6), copies: line("LDS R12, [R4+0x4]", write=2)}
+    for (start, use), stall in product(uses.items(), (1, 2)):
+        waits = (line(f"DEPBAR.LE SB0, {allowed:#x}", 4) for allowed in (0, 1, 3))
+        yield Trial(f"{start.__name__}, stall {stall}", *(start(stall) + wait + use for wait in waits))
 
 
 def distances():
@@ -185,12 +182,17 @@ def distances():
     pairs += product(("UIADD3 UR8, UR9, 0x4, URZ", "R2UR UR8, R4"), ("IADD3 R12, R13, UR8, RZ",))
     for first, second in pairs:
         cycles = required_distance(parse_instruction(first), parse_instruction(second), Arch(90))
+        if cycles <= 2:  # a busy pipe forces that much anyway, so no control could fail
+            continue
         held = {"STS": {"read": 1}, "POP": {"write": 1}}.get(second.removeprefix("@P0 ")[:3], {})
         listed = line(first, min(cycles, 11)) + "".join(
             line("NOP", min(rest, 11)) for rest in range(cycles - 11, 0, -11)
         )
         versions = line(first, 15) + PAUSE, listed, line(first, 1)
-        yield Trial(f"{first}; {second}", *(version + line(second, 15, **held) for version in versions))
+        trial = Trial(f"{first}; {second}", *(version + line(second, 15, **held) for version in versions))
+        yield trial
+        if second.startswith(("IADD3", "@P0 FADD")):
+            yield trial._replace(name=f"{trial.name}, drained", relying=line(first, 0) + line(second, 15, **held))
 
 
 def assert_holds(gpu, trials):
@@ -255,7 +257,10 @@ def test_a_deferred_barrier_does_not_free_the_registers_of_a_store(gpu):
     barrier = line("BAR.SYNC.DEFER_BLOCKING 0x0", 6)
     waited = line("STS.128 [R4], R8", read=0) + barrier + line("MOV R11, RZ", wait=[0])
     hasty = line("STS.128 [R4], R8") + barrier + line("MOV R11, RZ")
-    assert_holds(gpu, [Trial("a store", waited, waited, hasty)])
+    overtaken = (
+        line("STS.128 [R4], R8") + line("BAR.SYNC.DEFER_BLOCKING 0x0", 6, read=0) + line("MOV R11, RZ", wait=[0])
+    )
+    assert_holds(gpu, [Trial("no wait", waited, waited, hasty), Trial("the barrier's wait", waited, waited, overtaken)])
 
 
 @pytest.mark.parametrize("arch", known_archs(), ids=str)

@@ -22,7 +22,7 @@ _VALUES = (*range(8, 16), *range(24, 32))
 
 
 def line(text, stall=2, read=None, write=None, wait=()):
-    return f"{Control(stall, stall > 11, write, read, sum(1 << n for n in wait))} {text};\n"
+    return f"{Control(stall, not 0 < stall < 12, write, read, sum(1 << n for n in wait))} {text};\n"
 
 
 def slow(*texts):
@@ -67,7 +67,7 @@ def source(snippet):
 def hashes(gpu, snippet):
     """Return each thread's hash."""
     blocks = 2 * gpu.info.sms * gpu.info.threads_per_sm // THREADS
-    sizes = {"own": 64 * THREADS * blocks, "table": 64 << 20, "hashes": 4 * THREADS * blocks}
+    sizes = {"own": 64 * THREADS * blocks, "table": 65 << 20, "hashes": 4 * THREADS * blocks}
     launch = Launch(
         Binary(assemble(source(snippet)), "kern"), list(map(Pointer, sizes)), blocks, THREADS, read=["hashes"]
     )

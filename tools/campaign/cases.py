@@ -18,7 +18,7 @@ ARCH = Arch(90, "a")
 
 _KERNELS = Path(__file__).with_name("kernels")
 _BLOCKS = 2112  # twice what an H100 holds, in blocks of 256 threads
-_OPTIONS = ((), (), (), ("-rdc=true",), (), ("--maxrregcount=32",), (), ("-G",), (), (), ("-Xptxas=-O1",))
+_OPTIONS = ((), (), (), ("-rdc=true",), (), ("--maxrregcount=40",), (), ("-G",), (), (), ("-Xptxas=-O1",))
 
 
 class Data(NamedTuple):

@@ -1,0 +1,62 @@
+"""ptxas as an oracle on both sides: `check` is silent on its code, and our scheduler never protects less."""
+
+from dataclasses import replace
+
+import pytest
+
+from sassbench.analysis.schedule import schedule
+from sassbench.arch import as_arch
+from sassbench.assembly.check import Checked
+from sassbench.cubin.read import read_kernels
+from tests.cubin.compilers import PTXAS_12, cuda12, cuda13
+from tools.campaign.generator import cuda_source, features_of
+from tools.chains import chain_bodies, compiled
+from tools.mine_latencies import shortest_distances
+
+ARCHS = ["70", "75", "80", "86", "89", "90a", "100", "120"]
+slow = pytest.mark.slow
+
+
+def anew(kernel):
+    bare = (each.with_reuse(set())._replace(control=None) for each in kernel.instructions)
+    return schedule(replace(kernel, instructions=tuple(bare)))
+
+
+def scoreboarded(kernel):
+    """The instructions with a result that take a write scoreboard."""
+    working = (each for each in kernel.instructions if each.opcode != "NOP")
+    return {(n, each.mnemonic) for n, each in enumerate(working) if each.control.write is not None and each.operands}
+
+
+def assert_silent_and_as_well_scoreboarded(theirs):
+    ours = list(map(anew, theirs))
+    assert list(map(str, Checked(theirs, strict=True))) == []
+    assert list(map(str, Checked(ours, strict=True))) == []
+    assert [each for old, new in zip(theirs, ours, strict=True) for each in scoreboarded(old) - scoreboarded(new)] == []
+    return ours
+
+
+@slow
+@pytest.mark.skipif(not PTXAS_12, reason="CUDA 12's ptxas is not installed")
+@pytest.mark.parametrize("arch", ARCHS)
+def test_where_each_kind_of_instruction_feeds_each_other(arch):
+    theirs = read_kernels(compiled(chain_bodies(), PTXAS_12, as_arch(arch)))
+    assert len(theirs) > 1000
+    ours = shortest_distances(assert_silent_and_as_well_scoreboarded(theirs), only_forced=False)
+    least = shortest_distances(theirs, only_forced=True)
+    assert len(least) > 50
+    assert {link: (ours[link], cycles) for link, cycles in least.items() if ours.get(link, cycles) < cycles} == {}
+
+
+@pytest.mark.parametrize("arch", [arch if arch in ("75", "90a") else pytest.param(arch, marks=slow) for arch in ARCHS])
+def test_on_every_feature_of_the_campaign(arch):
+    sources = [cuda_source(seed, [feature]) for seed, feature in enumerate(features_of(as_arch(arch)))]
+    images = [cuda12(arch, source) if arch == "70" else cuda13(arch, source=source) for source in sources]
+    assert_silent_and_as_well_scoreboarded([kernel for image in images for kernel in read_kernels(image)])
+
+
+@pytest.mark.parametrize("option", ["-G", "-rdc=true"])
+@pytest.mark.parametrize("arch", ["80", "90"])
+def test_on_calls_in_debug_and_relocatable_builds(arch, option):
+    source = cuda_source(0, ["recursion", "call_by_pointer", "half_mma", "fence"])
+    assert_silent_and_as_well_scoreboarded(read_kernels(cuda13(arch, option, source=source)))
