@@ -63,9 +63,9 @@ _SOURCES = (
 _USES = ("st.global.b32 [g], y;", "st.volatile.shared.b32 [y], t;")
 _HEADER = ".version 8.8\n.target {}\n.address_size 64\n.const .b32 table[64];\n"
 _ENTRY = (
-    ".entry k{}(.param .u64 data, .param .align 8 .b32 values[2]) {{ .reg .b16 l, h, m, n; .reg .b32 a, b, c, e, f, i, x, y, t;"
-    " .reg .b64 g, v, w; .reg .pred p, q; ld.param.u64 g, [data]; mov.u32 t, %tid.x; mad.wide.u32 g, t, 16, g;"
-    " {} ret; }}\n"
+    ".entry k{}(.param .u64 data, .param .align 8 .b32 values[2]) {{ .reg .b16 l, h, m, n;"
+    " .reg .b32 a, b, c, e, f, i, x, y, t; .reg .b64 g, v, w; .reg .pred p, q;"
+    " ld.param.u64 g, [data]; mov.u32 t, %tid.x; mad.wide.u32 g, t, 16, g; {} ret; }}\n"
 )
 
 

@@ -1,5 +1,5 @@
-"""Rewrite arch/compiler_distances.csv: where ptxas, in the kernels of tools/chains.py, always leaves more cycles between
-two instructions than arch/latency.toml lists. The scheduler and the tuner then leave as many.
+"""Rewrite arch/compiler_distances.csv: where ptxas, in the kernels of tools/chains.py, always leaves more cycles
+between two instructions than arch/latency.toml lists. The scheduler and the tuner then leave as many.
 
 The opposite fault, a rule that ptxas does not keep, shows as a finding of `sassbench check --strict`.
 """

@@ -28,7 +28,7 @@ from sassbench.sass.syntax import format_instruction
 MAX_HAZARDS = 1000  # of each kind in one kernel
 CANNOT_TELL = "cannot tell"
 
-_DRAIN = 64  # cycles: a stall of 0 with a yield waits for every result of fixed latency, as in a -G build
+_DRAIN = 64  # cycles: more than any fixed latency
 
 
 class Hazard(NamedTuple):
@@ -111,9 +111,9 @@ def _unfollowed(usage: Usage) -> Iterator[Finding]:
 
 
 def _short_stalls(usage: Usage, controls: list[Control]) -> Iterator[Finding]:
-    stalls = [control.stall or (_DRAIN if control.yields else 1) for control in controls]
+    stalls = [_DRAIN if control.drains else control.stall or 1 for control in controls]
     for index, (control, profile) in enumerate(zip(controls, usage.profiles, strict=True)):
-        if not profile.enforces_stalls or stalls[index] == _DRAIN:
+        if not profile.enforces_stalls or control.drains:
             continue
         if not profile.minimum_stall:
             yield index, f"has a stall of {control.stall}, and needs a stall of 0 with a yield"

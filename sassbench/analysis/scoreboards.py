@@ -154,7 +154,7 @@ def _through(
             unwritten, busy, covers, guards = _summary(state)
         if (profile.clears or profile.queues.at_issue) and not usage.guards[index]:
             state = _after_barrier(_caught_up(state, issued), profile)
-        if profile.scoreboarded:
+        if profile.scoreboarded and (not control.drains or profile.unit == WARPGROUP):
             issue = (reading, writing, _, _), late, late_written = _issue(usage, index, control)
             if reading.cover & counted:
                 later = partial(_further_behind, later=(reading, writing), limits=limits)
@@ -177,7 +177,7 @@ def _is_just_issued(usage: Usage, index: int) -> bool:
     control, profile = usage.kernel.instructions[index].control, usage.profiles[index]
     if not profile.scoreboarded or control is None:
         return False
-    return 0 < control.stall < SCOREBOARD_DELAY and (profile.enforces_stalls or not control.yields)
+    return control.stall < SCOREBOARD_DELAY and not control.drains and (profile.enforces_stalls or not control.yields)
 
 
 def _issue(usage: Usage, index: int, control: Control) -> _Issue:

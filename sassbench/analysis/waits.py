@@ -37,7 +37,9 @@ def named(usage: Usage, index: int) -> str:
 
 
 def early_waits(usage: Usage, controls: list[Control]) -> Iterator[Finding]:
-    for index in [index for index, control in enumerate(controls) if 0 < control.stall < SCOREBOARD_DELAY]:
+    for index in [
+        index for index, control in enumerate(controls) if control.stall < SCOREBOARD_DELAY and not control.drains
+    ]:
         write, read = controls[index].write, controls[index].read
         for after in following(usage, index) if write is not None or read is not None else ():
             overwrites = usage.writes[after] & (usage.reads[index] | usage.writes[index])
@@ -53,7 +55,7 @@ def uncounted_commits(usage: Usage, controls: list[Control]) -> Iterator[Finding
     for index in with_opcode(usage.kernel.instructions, *COMMITS):
         side = COMMITS[usage.kernel.instructions[index].opcode]
         scoreboard = getattr(controls[index], side)
-        if counted and scoreboard not in counted:
+        if counted and scoreboard not in counted and not controls[index].drains:
             yield index, f"no DEPBAR waits for these copies: give it the {side} scoreboard {min(counted)}"
 
 

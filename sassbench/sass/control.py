@@ -25,6 +25,11 @@ class Control(NamedTuple):
     def waits(self) -> tuple[int, ...]:
         return tuple(n for n in range(SCOREBOARDS) if self.wait >> n & 1)
 
+    @property
+    def drains(self) -> bool:
+        """A stall of 0 with a yield holds the warp until the instruction has finished, as in a -G build."""
+        return self.yields and not self.stall
+
     def __str__(self) -> str:
         wait = "".join(str(n) if n in self.waits else "-" for n in range(SCOREBOARDS))
         return f"[B{wait}:R{_digit(self.read)}:W{_digit(self.write)}:{'Y' if self.yields else '-'}:S{self.stall:02}]"

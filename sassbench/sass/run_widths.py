@@ -5,6 +5,7 @@ have not been compared with nvdisasm's, so that the instruction counts as not un
 """
 
 from collections.abc import Callable
+from math import ceil
 
 from sassbench.sass.instruction import Instruction
 
@@ -13,7 +14,7 @@ Widths = dict[int, int]
 _COORDINATES = {"1D": 1, "1D_BUFFER": 1, "2D": 2, "ARRAY_1D": 2, "1D_ARRAY": 2, "ARRAY_CUBE": 4}
 _COORDINATES |= dict.fromkeys(("3D", "CUBE", "ARRAY_2D", "2D_ARRAY"), 3)
 _TEXTURE_EXTRAS = ("LL", "LB", "LC", "AOFFI", "DC", "MS")  # each takes one more source register
-_UNCHECKED = frozenset({"ULB", "ULL", "ULC", "UAOFFI", "UMS", "UAI", "PTP", "CL", "W", "GATHER4"})
+_UNCHECKED = frozenset({"ULB", "ULL", "ULC", "UAOFFI", "UMS", "UAI", "PTP", "W", "GATHER4"})
 
 
 def widths_of(instruction: Instruction, family: str) -> Widths | None:
@@ -42,19 +43,20 @@ def _texture(instruction: Instruction) -> Widths | None:
     (name,) = _positions(instruction, "NAME")
     has_mask = operands[-1].kind == "number"
     results = int(operands[-1].numbers[0]).bit_count() if has_mask else 4
-    results = -(-results // 2) if "F16" in modifiers else results
+    per_register = 2 if "F16" in modifiers else 1
     names_blue = instruction.opcode == "TLD4" and {"R", "G", "A"}.isdisjoint(modifiers)
     handle = modifiers.count("B") - names_blue
-    first = 1 if instruction.opcode == "TXQ" else _COORDINATES[operands[name].pattern]
+    first = 1 + handle if instruction.opcode == "TXQ" else _COORDINATES[operands[name].pattern]
     second = handle + sum(modifier in _TEXTURE_EXTRAS for modifier in modifiers)
     if instruction.opcode == "TXD":
         if operands[name].pattern != "2D" or second > handle:
             return None
         first, second = first + handle, 4
     elif "SCR" in modifiers and len(sources) == 2:
-        first, second = -(-(first + second) // 2), (first + second) // 2
-    widths = {low: min(results, 2), high: max(results - 2, 0)} | dict(zip(sources, (first, second), strict=False))
-    return widths | dict.fromkeys(_positions(instruction, "UR")[:1], 1 if instruction.opcode == "TXQ" else 2)
+        first, second = ceil((first + second) / 2), (first + second) // 2
+    widths = {low: ceil(min(results, 2) / per_register), high: ceil(max(results - 2, 0) / per_register)}
+    widths.update(zip(sources, (first, second), strict=False))
+    return widths | dict.fromkeys(_positions(instruction, "UR")[:1], 2)
 
 
 def _surface(instruction: Instruction) -> Widths:

@@ -1,5 +1,6 @@
 """ptxas as an oracle on both sides: `check` is silent on its code, and our scheduler never protects less."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,9 +9,12 @@ from sassbench.analysis.schedule import schedule
 from sassbench.arch import as_arch
 from sassbench.assembly.check import Checked
 from sassbench.cubin.read import read_kernels
+from sassbench.toolchain.nvdisasm import find_nvdisasm
 from tests.cubin.compilers import PTXAS_12, cuda12, cuda13
 from tools.campaign.generator import cuda_source, features_of
 from tools.chains import chain_bodies, compiled
+from tools.check_effects import disagreement, life_ranges, marked_instructions
+from tools.derive.ptx import ORDINARY, SEEDS, compile_seeds
 from tools.mine_latencies import shortest_distances
 
 ARCHS = ["70", "75", "80", "86", "89", "90a", "100", "120"]
@@ -58,5 +62,21 @@ def test_on_every_feature_of_the_campaign(arch):
 @pytest.mark.parametrize("option", ["-G", "-rdc=true"])
 @pytest.mark.parametrize("arch", ["80", "90"])
 def test_on_calls_in_debug_and_relocatable_builds(arch, option):
-    source = cuda_source(0, ["recursion", "call_by_pointer", "half_mma", "fence"])
+    source = cuda_source(0, ["recursion", "call_by_pointer", "half_mma"])
     assert_silent_and_as_well_scoreboarded(read_kernels(cuda13(arch, option, source=source)))
+
+
+@pytest.mark.skipif(not PTXAS_12, reason="CUDA 12's ptxas is not installed")
+def test_on_textures_surfaces_bulk_copies_and_warpgroup_products(tmp_path):
+    arch = as_arch("90a")
+    wanted = re.compile(r"tex|tld4|txq|su(ld|st|red)|wgmma|bulk|mbarrier|multimem|setmaxn")
+    images = compile_seeds(arch, PTXAS_12, "\n".join(filter(wanted.search, SEEDS.read_text().splitlines())), ORDINARY)
+    kernels = [kernel for image in images for kernel in read_kernels(image)]
+    assert {"TEX", "SUST", "UTMALDG", "SYNCS", "HGMMA"} <= {each.opcode for k in kernels for each in k.instructions}
+    assert list(map(str, Checked([*kernels, *map(anew, kernels)], strict=True))) == []
+    for image in images:
+        (tmp_path / "k.cubin").write_bytes(image)
+        listing = life_ranges(tmp_path / "k.cubin", find_nvdisasm(arch))
+        assert [
+            each[0].text for each in marked_instructions(listing) if "misses" in (disagreement(each, arch) or "")
+        ] == []

@@ -195,6 +195,12 @@ def distances():
             yield trial._replace(name=f"{trial.name}, drained", relying=line(first, 0) + line(second, 15, **held))
 
 
+def drained():
+    for text in "LDS R8, [R4]", "LDG.E R8, desc[UR4][R6.64]", "MUFU.EX2 R8, R24", "S2R R8, SR_TID.X", "STS [R4], R8":
+        use = line("IADD3 R8, R8, 0x1, RZ", 6, wait=[1])
+        yield Trial(text, line(text, **scoreboards(text)) + use, line(text, 0) + use, line(text, 1) + use)
+
+
 def assert_holds(gpu, trials):
     if gpu.info.arch != 90:
         pytest.skip("the trials are written for sm_90")
@@ -253,6 +259,11 @@ def test_the_listed_distances_hold_under_load(gpu):
 
 
 @pytest.mark.gpu
+def test_a_stall_of_zero_with_a_yield_waits_for_the_instruction(gpu):
+    assert_holds(gpu, drained())
+
+
+@pytest.mark.gpu
 def test_a_deferred_barrier_does_not_free_the_registers_of_a_store(gpu):
     barrier = line("BAR.SYNC.DEFER_BLOCKING 0x0", 6)
     waited = line("STS.128 [R4], R8", read=0) + barrier + line("MOV R11, RZ", wait=[0])
@@ -273,7 +284,7 @@ def test_all_evidence_names_a_gpu_test_in_this_file(arch):
     "trials",
     [
         *(memory_reads, shared_writes, special_functions, uniform_results, fp64_products, warpgroup_products),
-        *(read_at_issue, counted_waits, distances),
+        *(read_at_issue, counted_waits, distances, drained),
     ],
 )
 def test_the_versions_of_a_trial_assemble_to_different_code(trials):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sassbench import InputError, check, tune, verify
+from sassbench import InputError, assemble, check, tune, verify
 from sassbench.arch import Arch
 from sassbench.assembly.assemble import source_kernels
 from sassbench.cubin.read import read_kernels
@@ -46,10 +46,27 @@ def test_the_example_gets_faster_with_no_lower_occupancy(arch, tmp_path):
     assert check(tmp_path / "k.cubin") == []
 
 
-@pytest.mark.parametrize("arch", ["70", "75", "80", "120"])
-def test_on_other_architectures_it_is_faster_or_left_alone(arch):
-    original, tuned = example(arch)
-    assert tuned.content == original if tuned.unchanged else tuned.after.rows[0].value < tuned.before.rows[0].value
+def conflicting(arch):
+    """A loop in which each FFMA reads three registers of one bank."""
+    loads = "".join(f"LDS R{n}, [R0+{4 * n:#x}];" for n in range(2, 50, 2))
+    products = "".join(f"FFMA R{n}, R{n + 16}, R{n + 32}, R{n};" for n in range(2, 18, 2)) * 2
+    stores = "".join(f"STS [R0+{4 * n:#x}], R{n};" for n in range(2, 18, 2))
+    loop = f"top: {products} FSETP.LT.AND P0, PT, R2, RZ, PT; @P0 BRA top;"
+    return assemble(f".shared 256\nMOV R0, RZ; {loads} {loop} {stores} EXIT;", arch=arch)
+
+
+@pytest.mark.parametrize("arch", ["70", "75", "80"])
+def test_conflicts_are_removed_on_older_architectures(arch):
+    tuned = tune(conflicting(arch))
+    assert tuned.unchanged == {}
+    assert tuned.before.rows[0].value > 1.2 * tuned.after.rows[0].value
+    assert check(tuned.content, strict=True) == []
+
+
+@pytest.mark.parametrize("arch", ["100", "120"])
+def test_an_architecture_that_is_too_little_known_is_left_alone(arch):
+    tuned = tune(original := conflicting(arch))
+    assert (tuned.content, "too little is known" in tuned.unchanged["kern"]) == (original, True)
 
 
 def test_it_is_deterministic():
@@ -65,7 +82,7 @@ def test_what_is_not_understood_is_left_with_a_reason():
     assert kept[0] == kept[1]
 
 
-@pytest.mark.parametrize("seed", range(3, 7))
+@pytest.mark.parametrize("seed", [3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 7))])
 def test_random_kernels_are_proven_or_left(seed):
     original, tuned, reason = compiled_and_tuned(Arch(90), seed)
     assert "fault" not in reason
