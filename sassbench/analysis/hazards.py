@@ -18,7 +18,7 @@ from sassbench.analysis.rules import Standard
 from sassbench.analysis.schedule import schedule
 from sassbench.analysis.usage import Usage, following, usage_of
 from sassbench.analysis.waits import Finding, early_waits, missing_waits, named, uncounted_commits
-from sassbench.sass.batches import controls_of
+from sassbench.sass.batches import controls_of, with_opcode
 from sassbench.sass.control import Control
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel
@@ -150,6 +150,9 @@ def _undeclared_registers(usage: Usage) -> Iterator[Finding]:
     declared = usage.kernel.registers
     if declared is None or not usage.kernel.is_entry:
         return
+    # A warp that trades registers may name as many as it asks for.
+    trades = (usage.kernel.instructions[index] for index in with_opcode(usage.kernel.instructions, "USETMAXREG"))
+    declared = max([declared, *(int(number) for each in trades for number in each.operands[-1].numbers)])
     beyond = FILE_BITS["R"] & ~register_bits("R", 0, declared)
     for index, (read, written) in enumerate(zip(usage.reads, usage.writes, strict=True)):
         if used := (read | written) & beyond:

@@ -91,4 +91,4 @@ def random_filling(variable: ModuleVariable) -> bytes:
     random = np.random.default_rng(list(variable.name.encode()))
     halves = random.uniform(0.25, 1, variable.size // 2 + 1) * random.choice([-1, 1], variable.size // 2 + 1)
     upper = (halves.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
-    return upper.tobytes()[: variable.size]
+    return bytes(upper.tobytes()[: variable.size])

@@ -149,7 +149,7 @@ def timing_noise(before: Sequence[float], after: Sequence[float], control: Seque
     return math.hypot(*widths) + abs(median(before) / median(control) - 1)
 
 
-def _fillings(blank: Sequence[ModuleVariable]) -> Iterator[dict[str, bytes]]:
+def _fillings(blank: Sequence[ModuleVariable]) -> Iterator[Mapping[str, bytes]]:
     """Random values for all these variables; then for the arrays alone; then for the constant arrays alone."""
     arrays = [each for each in blank if each.size > 8]
     choices = dict.fromkeys(map(tuple, (blank, arrays, [each for each in arrays if each.is_constant])))

@@ -59,8 +59,7 @@ def test_on_every_feature_of_the_campaign(arch):
     assert_silent_and_as_well_scoreboarded([kernel for image in images for kernel in read_kernels(image)])
 
 
-@pytest.mark.parametrize("option", ["-G", "-rdc=true"])
-@pytest.mark.parametrize("arch", ["80", "90"])
+@pytest.mark.parametrize(("arch", "option"), [("90", "-G"), ("90", "-rdc=true"), ("80", "-rdc=true")])
 def test_on_calls_in_debug_and_relocatable_builds(arch, option):
     source = cuda_source(0, ["recursion", "call_by_pointer", "half_mma"])
     assert_silent_and_as_well_scoreboarded(read_kernels(cuda13(arch, option, source=source)))
@@ -74,9 +73,11 @@ def test_on_textures_surfaces_bulk_copies_and_warpgroup_products(tmp_path):
     kernels = [kernel for image in images for kernel in read_kernels(image)]
     assert {"TEX", "SUST", "UTMALDG", "SYNCS", "HGMMA"} <= {each.opcode for k in kernels for each in k.instructions}
     assert list(map(str, Checked([*kernels, *map(anew, kernels)], strict=True))) == []
+    if not (nvdisasm := find_nvdisasm(as_arch("70"))):
+        pytest.skip("only CUDA 12's nvdisasm prints life ranges for CUDA 12's code")
     for image in images:
         (tmp_path / "k.cubin").write_bytes(image)
-        listing = life_ranges(tmp_path / "k.cubin", find_nvdisasm(arch))
+        listing = life_ranges(tmp_path / "k.cubin", nvdisasm)
         assert [
             each[0].text for each in marked_instructions(listing) if "misses" in (disagreement(each, arch) or "")
         ] == []

@@ -121,7 +121,7 @@ def _triton_cases() -> Iterator[Case]:
     yield case("layernorm", (size,), (*rows, *weights, u32(size)), BLOCK=size, num_warps=8)
     for width in 64, 128:
         words = 66 * 1024 * width // 2
-        heads = *[Data("f16", words)] * 3, Data("out", words), u32(1024)
+        heads: list[Argument] = [*[Data("f16", words)] * 3, Data("out", words), u32(1024)]
         yield case("attention", (8, 66), heads, D=width, BM=128, BN=64, num_warps=8, num_stages=3)
 
 
