@@ -50,6 +50,19 @@ _MATRIX_STEPS = tuple(
     for text in _PRODUCTS
     for names in ("IN c OUT e", "b IN e OUT")
 )
+_SINKS = (
+    "mbarrier.init.shared.b64 [b], IN;",
+    "mbarrier.init.shared.b64 [IN], 1;",
+    "mbarrier.arrive.expect_tx.shared.b64 _, [b], IN;",
+    "mbarrier.arrive.shared.b64 _, [IN];",
+    "cp.async.bulk.global.shared::cta.bulk_group [g], [b], IN;",
+    "cp.async.ca.shared.global [IN], [g], 4;",
+    "mov.b64 v, {b, c}; tex.1d.v4.u32.s32 {OUT, e, f, i}, [v, {IN}];",
+    "mov.b64 v, {IN, c}; tex.1d.v4.u32.s32 {OUT, e, f, i}, [v, {t}];",
+    "mov.b64 v, {b, c}; sust.b.1d.b32.trap [v, {IN}], {t};",
+    "bar.sync IN, 64;",
+    "nanosleep.u32 IN;",
+)
 _COMPARISONS = (
     "setp.lt{0}.s32 {1}, IN, b{2};",
     "setp.lt{0}.f32 {1}, IN, b{2};",
@@ -83,6 +96,8 @@ def _pairs() -> Iterator[str]:
             yield f"{_from_to(first, 'a', 'y')} setp.lt.s32 p, c, 9; @p {_from_to(second, 'c', 'y')}"
     for first, second in (*product(_MATRIX_STEPS, _STEPS + _MATRIX_STEPS), *product(_STEPS, _MATRIX_STEPS[:4])):
         yield _from_to(first, "a", "x") + _from_to(second, "x", "y")
+    for step, sink in product(_STEPS, _SINKS):
+        yield _from_to(step, "a", "x") + _from_to(sink, "x", "y")
     for step, comparison in product(_STEPS, _COMPARISONS):
         yield f"{_from_to(step, 'a', 'x')} {_from_to(comparison.format('', 'p', ''), 'x', '')} selp.b32 y, a, c, p;"
     for test, reader in product(tests, (*combined, "vote.sync.all.pred q, p, -1;", "mov.pred q, p;")):

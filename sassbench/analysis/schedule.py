@@ -123,7 +123,8 @@ def _allocated(usage: Usage) -> list[Control]:
             control = Control(write=scoreboard) if COMMITS[instruction.opcode] == "write" else Control(read=scoreboard)
         elif profile.scoreboarded:
             late_read, late_written = left_unfinished(usage, index)
-            write = next(for_writes) if late_written and "write" not in profile.lacks else None
+            is_awaited = late_written & (usage.writes[index] | overwritten[index])
+            write = next(for_writes) if is_awaited and "write" not in profile.lacks else None
             endangered = late_read & overwritten[index] & ~late_written
             control = Control(write=write, read=for_reads if endangered and "read" not in profile.lacks else None)
         controls.append(control)

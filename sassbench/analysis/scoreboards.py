@@ -88,7 +88,7 @@ def left_unfinished(usage: Usage, index: int) -> tuple[int, int]:
     """Return what a scoreboarded instruction has yet to read, and to write, once it has issued."""
     profile = usage.profiles[index]
     read, written = usage.reads[index] & profile.late_reads, usage.writes[index] & LATE_WRITES
-    if "write" in profile.lacks or not (profile.writes or "read" in profile.lacks):
+    if "write" in profile.lacks:
         return read | profile.posts, written
     return read, written | profile.posts
 

@@ -118,7 +118,7 @@ def fp64_products():
 
 def warpgroup_products():
     def product_of(columns, factor, last=""):
-        return line(f"HGMMA.64x{columns}x16.F32 R24, R{factor}, gdesc[UR12], R24{last}", 4)
+        return line(f"HGMMA.64x{columns}x16.F32 R24, R{factor}, gdesc[UR12], R24{last}", 3)
 
     arrive, use = line("WARPGROUP.ARRIVE", 6), line("MOV R8, R27", 6)
     wait = line("WARPGROUP.DEPBAR.LE gsb0, 0x0")
@@ -154,7 +154,7 @@ def counted_waits():
         spoiled = line("STS.128 [R4], R8") + line("LDS R13, [R4]", write=1) + line("NOP", 15, wait=[1])
         copy = "LDGSTS.E [R4+{0:#x}], desc[UR4][R6.64+{1:#x}]"
         commit = line("LDGDEPBAR", stall, write=0)
-        return spoiled + "".join(line(copy.format(4 * n, 0x1000 * n), read=1) + commit for n in range(3))
+        return spoiled + "".join(line(copy.format(4 * n, 0x200 * n), read=1) + commit for n in range(3))
 
     uses = {loads: line("MOV R12, R9", 6), copies: line("LDS R12, [R4+0x4]", write=2)}
     for (start, use), stall in product(uses.items(), (1, 2)):
@@ -180,6 +180,8 @@ def distances():
     tests = "ISETP.LE.AND P0, PT, R8, RZ, PT", "DSETP.GT.AND P0, PT, R24, R26, PT"
     pairs += product(tests, ("SEL R12, R13, R14, P0", "@P0 FADD R12, R13, R14", "@P0 STS [R4], R8"))
     pairs += product(("UIADD3 UR8, UR9, 0x4, URZ", "R2UR UR8, R4"), ("IADD3 R12, R13, UR8, RZ",))
+    carries = "IMAD.WIDE.U32 R8, P0, R24, R25, R26", "IADD3 R8, P0, R24, R25, RZ"
+    pairs += product(carries, ("IADD3.X R12, R13, R14, RZ, P0, !PT", "IMAD.X R12, R13, R14, R15, P0"))
     for first, second in pairs:
         cycles = required_distance(parse_instruction(first), parse_instruction(second), Arch(90))
         if cycles <= 2:  # a busy pipe forces that much anyway, so no control could fail
@@ -288,5 +290,5 @@ def test_all_evidence_names_a_gpu_test_in_this_file(arch):
     ],
 )
 def test_the_versions_of_a_trial_assemble_to_different_code(trials):
-    for _, *versions in list(trials())[::7]:
+    for _, *versions in list(trials())[::-7]:
         assert len({assemble(source(version)) for version in versions}) == 3

@@ -63,6 +63,9 @@ def scheduled(text, arch="90a"):
         ("--:-:0:-:2 SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR4], R3; {}:-:-:-:5 @P0 EXIT", "01", "--", "scoreboard"),
         (".registers 24\n--:-:0:-:2 USETMAXREG.TRY_ALLOC.CTAPOOL UP0, 0x40; --:-:-:-:5 MOV R{}, RZ",
          63, 64, "registers"),
+        (f"--:-:0:-:2 FENCE.VIEW.ASYNC.S; {{}}:-:-:-:6 {BARRIER}", "01", "--", "scoreboard"),
+        ("--:-:-:Y:{} UIADD3 UR4, UR8, 0x1, URZ; --:-:-:-:2 SYNCS.EXCH.64 URZ, [UR7], UR4", "c", "b", "stall"),
+        ("--:-:0:Y:f DMMA.8x8x4 R8, R4, R6, R8; {}:-:-:-:2 DMMA.8x8x4 R8, R4, R6, R8", "01", "--", "scoreboard"),
         ("--:-:-:-:{} WARPSYNC.ALL", 5, 1, "cannot tell"),
         ("--:-:-:Y:{} ERRBAR", 0, 5, "cannot tell"),
     ],
@@ -153,7 +156,7 @@ def test_the_scheduler_gives_no_scoreboard_that_an_instruction_cannot_take():
     image = assemble(
         f".arch sm_90a\nWARPGROUP.ARRIVE; {PRODUCT}; {PRODUCT}, gsb0; WARPGROUP.DEPBAR.LE gsb0, 0x0; EXIT;"
     )
-    assert [each.control.stall for each in read_kernels(image)[0].instructions[:4]] == [6, 4, 3, 2]
+    assert [each.control.stall for each in read_kernels(image)[0].instructions[:4]] == [6, 3, 3, 2]
     recursion = (Path(__file__).parents[2] / "tools" / "campaign" / "kernels" / "recursion.cu").read_text()
     for options in (), ("-G",):
         assert ".raw" not in disassemble(rescheduled(cuda13("90", *options, source=recursion)))

@@ -18,7 +18,7 @@ _FILLINGS = {
     "f64": (0x801FFFFF, 0x3FC00000),
     "u32": (0xFFFFFFFF, 0),
 }
-_SECONDS = 40
+_SECONDS = 25
 
 
 def digests(gpu: Gpu, built: Built, images: Sequence[bytes]) -> list[int | None]:
