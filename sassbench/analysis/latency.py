@@ -22,7 +22,7 @@ from sassbench.analysis.rules import (
 from sassbench.arch import Arch, Facts
 from sassbench.sass.encode import lacked_scoreboards
 from sassbench.sass.instruction import CONSTANT_INDEX, Instruction, Register
-from sassbench.sass.roles import RESULT, Field, Roles, form_key, roles_of
+from sassbench.sass.roles import BANK, RESULT, Field, Roles, form_key, roles_of
 
 READ_AFTER_WRITE, WRITE_AFTER_WRITE, WRITE_AFTER_READ = KINDS = (
     "read_after_write",
@@ -140,7 +140,13 @@ def dependences(first: Instruction, second: Instruction, earlier: Profile, later
 def _distance(arch: Arch, is_strict: bool, kind: str, file: str, row: Names, column: Names) -> int:
     entries = _row(arch, kind, file, row)
     listed = next((int(entries[name]) for name in (*column, "other") if name in entries), 1)
-    return max(listed, compiler_distances(arch).get((kind, file, row[0]), {}).get(column[0], 0) if is_strict else 0)
+    if not is_strict:
+        return listed
+    # A guarded write that does not happen may still put the old value back, as late as a result would come.
+    landed = (
+        _distance(arch, False, READ_AFTER_WRITE, file, row, column) if kind == WRITE_AFTER_WRITE and file != "R" else 0
+    )
+    return max(listed, landed, compiler_distances(arch).get((kind, file, row[0]), {}).get(column[0], 0))
 
 
 @cache
@@ -149,7 +155,7 @@ def longest_distance(earlier: Profile, later: Profile | None, with_predicates: b
     longest = 1
     for kind, ports in zip(KINDS, (earlier.writes, earlier.writes, earlier.reads), strict=True):
         for port in ports:
-            if port.file in ("P", "UP") and not with_predicates:
+            if port.file in ("P", "UP") and kind != WRITE_AFTER_READ and not with_predicates:
                 continue
             if later is None:
                 mined = compiler_distances(earlier.arch).get((kind, port.file, port.names[0]), {})
@@ -249,6 +255,7 @@ def _all_ports(roles: Roles, units: Names) -> tuple[tuple[Port, ...], tuple[Port
 
 
 def _ports(field: Field, units: Names) -> Iterator[Port]:
+    units = ("constant",) if field.role == BANK else units
     role = "" if field.role in ("", RESULT) else f"_{field.role}"
     names = tuple(dict.fromkeys(name for unit in units for name in (unit + role, unit)))
     high = (f"{names[0]}_high", *names)

@@ -13,6 +13,7 @@ from sassbench.sass.run_widths import widths_of
 
 PREDICATE_FILES = ("P", "UP")
 RESULT = "D"
+BANK = "bank"  # the role of the uniform registers in cx[UR4][0x0], which are read as early as an LDC reads them
 
 _pattern = itemgetter(1)
 _REGISTER_IN_PATTERN = re.compile(r"(desc\[|cx\[)?(?<![.\w])(?:UR|UP|SB|R|P|B)(?!\w)\|?((?:\.\w+)*)")
@@ -140,7 +141,7 @@ def _fields(operand: Operand, position: int, role: str, written: bool, width: in
         else:
             count = width
         if register.file != "SB":
-            yield Field(position, index, register.file, count, role, written)
+            yield Field(position, index, register.file, count, BANK if descriptor == "cx[" else role, written)
 
 
 def _masked_predicates(instruction: Instruction, position: int, written: bool) -> Iterator[Field]:

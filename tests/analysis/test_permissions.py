@@ -197,6 +197,16 @@ def distances():
             yield trial._replace(name=f"{trial.name}, drained", relying=line(first, 0) + line(second, 15, **held))
 
 
+def overtaking_votes():
+    """VOTEU writes its predicate sooner than the other uniform instructions read, or write, theirs."""
+    true, vote = "UISETP.EQ.AND UP0, UPT, URZ, URZ, UPT", "VOTEU.ANY UP0, P1"
+    select = "USEL UR8, UR9, URZ, UP0"
+    for first, before, after in (select, line(true, 15), ""), (true, "", line(select, 15)):
+        cycles = required_distance(parse_instruction(first), parse_instruction(vote), Arch(90))
+        rest = line(vote, 15) + after + line("MOV R8, UR8")
+        yield Trial(first, *(before + line(first, stall) + rest for stall in (15, cycles, 1)))
+
+
 def drained():
     for text in "LDS R8, [R4]", "LDG.E R8, desc[UR4][R6.64]", "MUFU.EX2 R8, R24", "S2R R8, SR_TID.X", "STS [R4], R8":
         use = line("IADD3 R8, R8, 0x1, RZ", 6, wait=[1])
@@ -257,7 +267,7 @@ def test_a_counted_wait_leaves_only_the_latest_unfinished(gpu):
 
 @pytest.mark.gpu
 def test_the_listed_distances_hold_under_load(gpu):
-    assert_holds(gpu, distances())
+    assert_holds(gpu, [*distances(), *overtaking_votes()])
 
 
 @pytest.mark.gpu
@@ -286,7 +296,7 @@ def test_all_evidence_names_a_gpu_test_in_this_file(arch):
     "trials",
     [
         *(memory_reads, shared_writes, special_functions, uniform_results, fp64_products, warpgroup_products),
-        *(read_at_issue, counted_waits, distances, drained),
+        *(read_at_issue, counted_waits, distances, overtaking_votes, drained),
     ],
 )
 def test_the_versions_of_a_trial_assemble_to_different_code(trials):

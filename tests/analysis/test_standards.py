@@ -66,6 +66,8 @@ def scheduled(text, arch="90a"):
         (f"--:-:0:-:2 FENCE.VIEW.ASYNC.S; {{}}:-:-:-:6 {BARRIER}", "01", "--", "scoreboard"),
         ("--:-:-:Y:{} UIADD3 UR4, UR8, 0x1, URZ; --:-:-:-:2 SYNCS.EXCH.64 URZ, [UR7], UR4", "c", "b", "stall"),
         ("--:-:0:Y:f DMMA.8x8x4 R8, R4, R6, R8; {}:-:-:-:2 DMMA.8x8x4 R8, R4, R6, R8", "01", "--", "scoreboard"),
+        ("--:-:-:-:{} USEL UR4, UR5, URZ, UP0; --:-:-:-:5 VOTEU.ANY UP0, P1", 2, 1, "stall"),
+        ("--:-:-:-:{} UISETP.GT.AND UP0, UPT, UR4, URZ, UPT; --:-:-:-:5 VOTEU.ANY UP0, P1", 7, 6, "stall"),
         ("--:-:-:-:{} WARPSYNC.ALL", 5, 1, "cannot tell"),
         ("--:-:-:Y:{} ERRBAR", 0, 5, "cannot tell"),
     ],

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from sassbench.assembly.check import check
 from sassbench.device.gpu import Gpu
 from sassbench.tuning.tune import tune
-from tools.campaign.cases import Case
+from tools.campaign.cases import Built, Case
 from tools.campaign.digests import digests
 from tools.campaign.variants import CLEAN, HAZARD, mutants, rescheduled
 
 _RUNS = 3  # of each rewritten kernel
+_RERUNS = 100
 _CONTROLS = 2  # mutants with a hazard that are run for each kernel, to show that a wrong value would be seen
 
 
@@ -50,16 +51,25 @@ def _tried(case: Case, most_mutants: int, seed: int, on_gpu: bool) -> Report:
         if set([expected, *others][number * _RUNS :][:_RUNS]) == {expected}:
             report.counts[f"{name}, identical"] += 1
         else:
-            report.failures.append(f"{name}, it gives other bits")
+            report.failures.append(f"{name}, it gives other bits, faults or hangs")
     controls = [each for each in weakened if each.verdict == HAZARD and each.only_spoils_floats][:_CONTROLS]
     chosen = [each for each in weakened if each.verdict != HAZARD] + controls
     results = digests(_gpu(), built, [each.image for each in chosen]) if chosen else []
     for mutant, digest in zip(chosen, results, strict=True):
         report.counts[f"mutants, {mutant.verdict}, run, {'right' if digest == expected else 'wrong'}"] += 1
         if digest != expected and mutant.verdict != HAZARD:
-            how = f"{mutant.verdict}, yet it {'faults' if digest is None else 'gives other bits'}: {mutant.place}"
+            how = f"{mutant.verdict}, yet {_fault(built, mutant.image, digest, expected)}: {mutant.place}"
             (report.failures if mutant.verdict == CLEAN else report.notes).append(how)
     return report
+
+
+def _fault(built: Built, image: bytes, digest: int | None, expected: int) -> str:
+    if digest is None:
+        return "it faults or hangs"
+    mutant, original = (
+        sum(each != expected for each in digests(_gpu(), built, [run] * _RERUNS)) for run in (image, built.image)
+    )
+    return f"it gives other bits (in {_RERUNS} more runs, {mutant} times, and the original {original} times)"
 
 
 def reported(case: Case, most_mutants: int, seed: int, on_gpu: bool) -> Report:
