@@ -97,9 +97,14 @@ def test_a_snippet_has_hazards_between_iterations():
     assert [hazard.kind for hazard in read_snippet("--:-:-:-:1 FADD R0, R0, R1;", Arch(90)).hazards()] == ["stall"]
 
 
-def test_a_hazard_blocks_the_launch():
+@pytest.mark.parametrize(
+    "code",
+    ["--:-:-:-:1 FADD R0, R2, R3; --:-:-:-:5 FADD R4, R0, R3", "--:-:-:-:1 WARPSYNC.ALL"],
+    ids=["a hazard", "less than ptxas gives"],
+)
+def test_a_hazard_blocks_the_launch(code):
     target = Target(Arch(90), "sass", typical_device(Arch(90)))
-    program = target.from_source(".kernel probe\n--:-:-:-:1 FADD R0, R2, R3; --:-:-:-:5 FADD R4, R0, R3; EXIT;", "bad")
+    program = target.from_source(f".kernel probe\n{code}; EXIT;", "bad")
     launched = []
     runner = Runner(target, SimpleNamespace(run=launched.append))
     experiment = Experiment(Job([], [Launch(program.binary, [])]), program, lambda outcome: [])

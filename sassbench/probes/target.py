@@ -6,6 +6,7 @@ from functools import cached_property
 
 from sassbench import templating
 from sassbench.analysis.hazards import Hazard, find_hazards
+from sassbench.analysis.rules import Standard
 from sassbench.arch import Arch
 from sassbench.assembly.assemble import assemble_source
 from sassbench.assembly.turingas_backend import TuringasRefusal, build_with_turingas, require_turingas
@@ -53,7 +54,10 @@ class Program:
 
     @cached_property
     def hazards(self) -> list[Hazard]:
-        return find_hazards(self.assembled) if self.assembled and not self.unsafe_on_purpose else []
+        """A probe is held to the strict rules, as all generated code is."""
+        if not self.assembled or self.unsafe_on_purpose:
+            return []
+        return find_hazards(self.assembled, standard=Standard.REWRITE)
 
 
 @dataclass(frozen=True)
