@@ -1,7 +1,10 @@
-"""Measure NVIDIA GPUs at the level of their machine code. The names in `__all__` are the whole public interface."""
+"""Measure NVIDIA GPUs at the level of their machine code.
+
+The public interface is the names in `__all__`, here and in `sassbench.probing` and `sassbench.editing`.
+"""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
@@ -35,13 +38,62 @@ _HOMES = {
     "compare": "reporting.compare",
     "compare_published": "reporting.published",
 }
-__all__ = list(_HOMES)
+__all__ = [
+    "AsmError",
+    "InputError",
+    "Interrupted",
+    "NoGpuError",
+    "Results",
+    "Row",
+    "SassbenchError",
+    "analyze",
+    "assemble",
+    "build",
+    "check",
+    "compare",
+    "compare_published",
+    "decode",
+    "describe_probes",
+    "disassemble",
+    "doctor",
+    "encode",
+    "list_probes",
+    "load_results",
+    "lookup",
+    "measure",
+    "plot",
+    "report",
+    "run",
+    "tune",
+    "verify",
+]
 
+if TYPE_CHECKING:
+    from sassbench.assembly.analyze import analyze
+    from sassbench.assembly.assemble import assemble
+    from sassbench.assembly.check import check
+    from sassbench.assembly.disassemble import disassemble
+    from sassbench.assembly.instructions import decode, encode
+    from sassbench.assembly.lookup import lookup
+    from sassbench.errors import AsmError, InputError, NoGpuError, SassbenchError
+    from sassbench.probes.build import build
+    from sassbench.probes.catalogue import describe_probes, list_probes
+    from sassbench.probes.doctor import doctor
+    from sassbench.probes.measure.measure import measure
+    from sassbench.probes.run import Interrupted, run
+    from sassbench.reporting.compare import compare
+    from sassbench.reporting.picture import plot
+    from sassbench.reporting.published import compare_published
+    from sassbench.reporting.report import report
+    from sassbench.results import Results, Row, load_results
+    from sassbench.tuning.tune import tune
+    from sassbench.tuning.verify import verify
+else:
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'sassbench' has no attribute '{name}'")
-    return getattr(import_module(f"sassbench.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'sassbench' has no attribute '{name}'")
+        return getattr(import_module(f"sassbench.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -2,7 +2,8 @@
 
 `arch/sm_XX.toml` holds the facts about a chip and `extends` its predecessor. A topic file, `arch/TOPIC.toml`, holds
 one `[sm_XX]` section for each architecture where that topic changes, and inherits along the same line.
-Every table of facts has a `basis` that starts with "measured", "documented" or "assumed".
+Every table of facts has a `basis` that starts with "measured", "documented" or "assumed". A measured fact
+becomes an assumed one where another chip inherits it.
 """
 
 import re
@@ -87,9 +88,21 @@ def _read(name: str) -> Facts:
 @cache
 def _facts(arch: Arch, topic: str) -> Facts:
     facts: Facts = {}
-    for ancestor in map(str, arch.lineage()):
-        facts = _overlaid(facts, _read(topic).get(ancestor, {}) if topic else _read(ancestor))
-    return facts
+    chip = arch.lineage()[0]
+    for ancestor in arch.lineage():
+        if ancestor.number != chip.number:
+            facts, chip = _inherited(facts, chip), ancestor
+        facts = _overlaid(facts, _read(topic).get(str(ancestor), {}) if topic else _read(str(ancestor)))
+    return facts if arch.number == chip.number else _inherited(facts, chip)
+
+
+def _inherited(facts: Facts, chip: Arch) -> Facts:
+    """What was measured on one chip is only assumed of the next."""
+    return facts | {
+        name: table | {"basis": f"assumed: as on {chip} ({table['basis']})"}
+        for name, table in facts.items()
+        if isinstance(table, dict) and table.get("basis", "").startswith("measured")
+    }
 
 
 def _overlaid(base: Facts, changes: Facts) -> Facts:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from jinja2 import FileSystemLoader, StrictUndefined, Template, TemplateSyntaxError, nodes
@@ -12,7 +13,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 from sassbench.errors import AsmError, Problem
-from sassbench.files import DATA
+from sassbench.files import DATA, read_text
 
 TEMPLATE_DIR = DATA / "sass_templates"
 MAX_CHARACTERS = 64 * 2**20
@@ -22,14 +23,16 @@ _MAX_INTEGER_BITS = 4096
 _steps: ContextVar[Iterator[int]] = ContextVar("steps")
 
 
-def render(name: str, variables: Mapping[str, object]) -> str:
-    """One of the project's templates."""
-    return _expand(_environment().get_template(name), variables)
+def render(name: str, variables: Mapping[str, object], folder: Path | None = None) -> str:
+    """Render the template of this name in a user's `folder`, or else the project's own."""
+    if folder and ((folder / name).exists() or not (TEMPLATE_DIR / name).exists()):
+        return render_text(read_text(folder / name, MAX_CHARACTERS), variables, str(folder / name), folder)
+    return _expand(_environment(None).get_template(name), variables)
 
 
-def render_text(text: str, variables: Mapping[str, object], file: str = "") -> str:
+def render_text(text: str, variables: Mapping[str, object], file: str = "", folder: Path | None = None) -> str:
     """A user's template. Whatever goes wrong in it is an AsmError with its line."""
-    environment = _environment()
+    environment = _environment(folder)
     try:
         tree = environment.parse(text)
         for loop in list(tree.find_all(nodes.For)):
@@ -88,9 +91,9 @@ class _Sandbox(SandboxedEnvironment):
 
 
 @cache
-def _environment() -> SandboxedEnvironment:
+def _environment(folder: Path | None) -> SandboxedEnvironment:
     environment = _Sandbox(
-        loader=FileSystemLoader(TEMPLATE_DIR),
+        loader=FileSystemLoader([folder, TEMPLATE_DIR] if folder else TEMPLATE_DIR),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

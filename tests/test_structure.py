@@ -6,12 +6,26 @@ from pathlib import Path
 import pytest
 
 import sassbench
-from sassbench.arch import ARCH_DIR
+import sassbench.editing
+import sassbench.probing
+from sassbench.arch import ARCH_DIR, as_arch
 
 PACKAGE = Path(sassbench.__file__).parent
 LAYERS = [
     "errors units stats files arch results templating",
-    *("sass", "cubin", "analysis", "toolchain", "assembly", "device", "probes", "tuning reporting", "cli", "__main__"),
+    *(
+        "sass",
+        "cubin",
+        "analysis",
+        "toolchain",
+        "assembly",
+        "device",
+        "probes",
+        "tuning reporting",
+        "editing probing",
+        "cli",
+        "__main__",
+    ),
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
 
@@ -36,7 +50,7 @@ def test_imports_go_one_way():
         if name.startswith("sassbench.") and RANK.get(name.split(".")[1], 0) > RANK.get(layer, 0)
     ]
     assert upward == []
-    assert {layer for layer, _ in modules()} == {*RANK, "__init__"}
+    assert {layer for layer, _ in modules()} == set(RANK)
 
 
 def test_only_two_layers_touch_the_driver_and_nvrtc():
@@ -48,6 +62,35 @@ def test_only_two_layers_touch_the_driver_and_nvrtc():
 def test_every_public_name_is_documented(name):
     assert getattr(sassbench, name).__doc__
     assert f"`{name}" in (PACKAGE.parent / "docs" / "python.md").read_text()
+
+
+@pytest.mark.parametrize("module", [sassbench.editing, sassbench.probing])
+def test_every_name_for_extending_is_documented(module):
+    page = (PACKAGE.parent / "docs" / "extending.md").read_text()
+    assert [name for name in module.__all__ if f"`{name}" not in page] == []
+
+
+@pytest.mark.slow
+def test_a_type_checker_sees_the_real_signatures(tmp_path):
+    script = tmp_path / "user.py"
+    script.write_text("import sassbench\n" + "".join(f"reveal_type(sassbench.{name})\n" for name in sassbench.__all__))
+    examples = sorted(map(str, (PACKAGE.parent / "examples").glob("*.py")))
+    out, _, code = pytest.importorskip("mypy.api").run(["--strict", str(script), *examples])
+    assert (code, out.count('Revealed type is "def (')) == (0, len(sassbench.__all__)), out
+
+
+def test_the_lazy_names_are_the_public_ones():
+    assert sorted(sassbench._HOMES) == sorted(sassbench.__all__)
+
+
+@pytest.mark.parametrize("topic", ["", "timing", "latency", "structure"])
+def test_an_inherited_measurement_is_assumed(topic):
+    def measured(arch):
+        tables = as_arch(arch).facts(topic).items()
+        return [name for name, table in tables if isinstance(table, dict) and table["basis"].startswith("measured")]
+
+    assert measured(90) == measured("90a") != []
+    assert measured(100) == measured(120) == measured(80) == []
 
 
 @pytest.mark.parametrize("path", sorted(ARCH_DIR.glob("*.toml")), ids=lambda path: path.name)

@@ -92,6 +92,24 @@ def reachable(starts: Iterable[int], neighbours: Callable[[int], Iterable[int]])
     return seen
 
 
+def live_on_entry(flow: Flow, uses: Sequence[int], kills: Sequence[int]) -> list[int]:
+    """Return the registers that are live at the start of each block, given each instruction's uses and kills."""
+    blocks = flow.blocks
+    live_in, killed = [0] * len(blocks), [0] * len(blocks)
+    for number, block in enumerate(blocks):
+        for index in range(block.start, block.end):
+            live_in[number] |= uses[index] & ~killed[number]
+            killed[number] |= kills[index]
+    changed = list(range(len(blocks)))
+    while changed:
+        number = changed.pop()
+        for before in blocks[number].predecessors:
+            if more := live_in[number] & ~killed[before] & ~live_in[before]:
+                live_in[before] |= more
+                changed.append(before)
+    return live_in
+
+
 def loops(flow: Flow) -> tuple[Loop, ...]:
     """The natural loops that the entry can reach, by header. A cycle with a second way in is not one."""
     blocks = flow.blocks

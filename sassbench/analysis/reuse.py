@@ -1,15 +1,18 @@
-"""The operand reuse cache has one entry for each bank and source slot, and writes do not update it."""
+"""The operand reuse cache has one entry for each bank and source slot, and writes do not update it.
+
+The timing model has a cache of its own. This one is kept apart on purpose: it is the check on the code that it guides.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from sassbench.analysis.latency import register_bits
+from sassbench.analysis.timing.machine import machine_of
 from sassbench.analysis.usage import Usage, following
 from sassbench.sass.batches import indices_where
 from sassbench.sass.effects import Access, effects
 from sassbench.sass.instruction import Register, has_reuse
 
-_BANKS = 2
 _SEARCH_LIMIT = 32  # instructions
 
 
@@ -33,7 +36,7 @@ def _from_flags(usage: Usage, flagged: int) -> Iterator[StaleRead]:
 
 
 def _from_entry(usage: Usage, flagged: int, entry: Access) -> Iterator[StaleRead]:
-    bits = register_bits("R", entry.first, entry.count)
+    bits, banks = register_bits("R", entry.first, entry.count), machine_of(usage.kernel.arch).banks
     stack: list[tuple[int, int | None]] = [(flagged, None)]
     for _ in range(_SEARCH_LIMIT):
         if not stack:
@@ -44,15 +47,15 @@ def _from_entry(usage: Usage, flagged: int, entry: Access) -> Iterator[StaleRead
             continue
         writer = index if usage.writes[index] & bits else writer
         for after in following(usage, index):
-            same_entry = [a for a in _sources(usage, after) if a.slot == entry.slot and _shares_bank(a, entry)]
+            same_entry = [a for a in _sources(usage, after) if a.slot == entry.slot and _shares_bank(a, entry, banks)]
             if not same_entry:
                 stack.append((after, writer))
             elif writer is not None and same_entry[0].first == entry.first:
                 yield StaleRead(flagged, writer, after, Register("R", entry.first))
 
 
-def _shares_bank(one: Access, other: Access) -> bool:
-    return one.count > 1 or other.count > 1 or one.first % _BANKS == other.first % _BANKS
+def _shares_bank(one: Access, other: Access, banks: int) -> bool:
+    return one.count > 1 or other.count > 1 or one.first % banks == other.first % banks
 
 
 def _sources(usage: Usage, index: int) -> list[Access]:

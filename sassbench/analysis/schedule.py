@@ -190,21 +190,10 @@ def _stalls(usage: Usage, controls: list[Control], pads: Pads) -> list[int]:
 
 def _padded(kernel: Kernel, pads: Pads) -> Kernel:
     """A jump to an instruction lands on the NOP before it."""
-    instructions: list[Instruction] = []
-    landing, moved = [], []
-    for index, instruction in enumerate(kernel.instructions):
+    changes = {}
+    for index, _ in pads:
+        instruction = kernel.instructions[index]
         nop = Instruction("NOP", file=instruction.file, line=instruction.line)
-        landing.append(len(instructions))
-        instructions += [nop] * ((index, _BEFORE) in pads)
-        moved.append(len(instructions))
-        instructions += [instruction] + [nop] * ((index, _AFTER) in pads)
-    landing.append(len(instructions))
-    return replace(
-        kernel,
-        instructions=tuple(instructions),
-        labels={name: landing[index] for name, index in kernel.labels.items()},
-        functions=tuple(landing[index] for index in kernel.functions),
-        indirect_targets={moved[i]: tuple(landing[t] for t in to) for i, to in kernel.indirect_targets.items()},
-        anchors={moved[index]: offset for index, offset in kernel.anchors.items()},
-        relocated=frozenset(moved[index] for index in kernel.relocated),
-    )
+        before, after = ([nop] * ((index, side) in pads) for side in (_BEFORE, _AFTER))
+        changes[index] = [*before, instruction, *after], len(before)
+    return kernel.spliced(changes)

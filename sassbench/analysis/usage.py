@@ -20,6 +20,7 @@ from sassbench.analysis.rules import Standard
 from sassbench.sass.batches import Batch, Column, controls_of, parts, place, united
 from sassbench.sass.instruction import Operand
 from sassbench.sass.kernel import Kernel
+from sassbench.sass.layout import stack_pointer
 from sassbench.sass.roles import roles_of
 
 SCOREBOARD_DELAY = 2  # cycles from an issue until a wait can see the scoreboard that it takes
@@ -97,7 +98,7 @@ def _unseen_uses(kernel: Kernel, index: int, standard: Standard) -> int:
         return 0
     # Where no function in the kernel has a stack, ptxas loads its pointer with no scoreboard.
     has_stack = kernel.stack_bytes or "ABS" in instruction.modifiers
-    spared = 0 if has_stack else register_bits("R", kernel.arch.facts("effects")["registers"]["stack_pointer"])
+    spared = 0 if has_stack else register_bits("R", stack_pointer(kernel.arch))
     return ~(FILE_BITS["ORDER"] | spared)
 
 

@@ -87,6 +87,17 @@ def load_kernels(
     return source_kernels(to_text(data, file), target, file=file, dialect=dialect, allow_python=allow_python)
 
 
+def with_kernels_replaced(content: bytes, kernels: Sequence[Kernel], changed: Sequence[Kernel]) -> bytes:
+    """Return the cubin or the listing that `kernels` were loaded from, with the `changed` ones in their places."""
+    from sassbench.cubin.replace import replace_kernels
+    from sassbench.sass.listing import format_kernels
+
+    if is_binary(content):
+        return replace_kernels(content, changed)
+    by_name = {kernel.name: kernel for kernel in changed}
+    return format_kernels([by_name.get(kernel.name, kernel) for kernel in kernels]).encode()
+
+
 def source_kernels(
     text: str, arch: Arch | None = None, *, file: str = "", dialect: str = "native", allow_python: bool = False
 ) -> tuple[Kernel, ...]:

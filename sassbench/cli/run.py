@@ -33,7 +33,10 @@ def command(
     plot: Path | None,
     allow_hazards: bool,
 ) -> None:
-    """Measure probes on a GPU, or predict them where no GPU fits. `sassbench list` shows the probes."""
+    """Measure probes on a GPU, or predict them where no GPU fits. `sassbench list` shows the probes.
+
+    A PROBE that ends in .py is a file with a probe of your own.
+    """
     from sassbench.device.gpu import head_start
 
     if not predict and backend != "opencl" and isinstance(index := _device(device) or 0, int):

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from sassbench.errors import SassbenchError
 
@@ -115,6 +115,26 @@ class DeviceInfo(NamedTuple):
     def largest_buffer(self) -> int:
         """What a probe takes by default, leaving room for its small buffers."""
         return self.free_bytes * 15 // 16
+
+
+class Device(Protocol):
+    """Whatever runs jobs. Probes, `measure` and `verify` ask for nothing more."""
+
+    @property
+    def info(self) -> DeviceInfo: ...
+
+    def run(self, job: Job) -> Outcome:
+        """Raises LaunchError if the job faults or overruns its time."""
+
+
+class Driver(Protocol):
+    """The functions of a module that a worker process serves, such as device/cuda.py and device/opencl.py."""
+
+    def count_devices(self) -> int: ...
+
+    def open_device(self, index: int) -> DeviceInfo: ...
+
+    def execute(self, job: Job) -> Outcome: ...
 
 
 class LaunchError(SassbenchError):

@@ -9,16 +9,26 @@ import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from typing import IO, Any
 
-from sassbench.device.job import LaunchError
+from sassbench.device.job import Driver, LaunchError
 from sassbench.errors import SassbenchError
+
+
+def _driver(interface: str) -> Driver:
+    """Each is imported only when asked for, since a machine may have either library alone."""
+    if interface == "opencl":
+        from sassbench.device import opencl
+
+        return opencl
+    from sassbench.device import cuda
+
+    return cuda
 
 
 def _answer(replies: IO[bytes], interface: str, function: str, arguments: tuple[Any, ...]) -> None:
     try:
-        reply = getattr(import_module(f"sassbench.device.{interface}"), function)(*arguments)
+        reply = getattr(_driver(interface), function)(*arguments)
     except SassbenchError as error:
         reply = error
     except Exception as error:
@@ -29,7 +39,7 @@ def _answer(replies: IO[bytes], interface: str, function: str, arguments: tuple[
 
 def _open_early(interface: str, index: int) -> None:
     """A failure is of no interest yet: it recurs when the device is asked for."""
-    module = import_module(f"sassbench.device.{interface}")
+    module = _driver(interface)
     if index < module.count_devices():
         module.open_device(index)
 

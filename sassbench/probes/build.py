@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from sassbench.arch import ArchLike, as_arch
 from sassbench.errors import InputError, SassbenchError
 from sassbench.files import StrPath, make_folder, write_whole
 from sassbench.probes.axes import configure
-from sassbench.probes.catalogue import load_probes
+from sassbench.probes.catalogue import ProbeNames, load_probes
 from sassbench.probes.probe import Point, Skip
 from sassbench.probes.run import lacks_backend, plan
 from sassbench.probes.runner import Progress
@@ -26,7 +26,7 @@ class Built(NamedTuple):
 
 
 def build(
-    probes: str | Iterable[str],
+    probes: ProbeNames,
     output: StrPath,
     *,
     arch: ArchLike = 90,
@@ -44,7 +44,7 @@ def build(
     folder = make_folder(output)
     built = Built([], [lacks_backend(name, chosen[name], target) for name in chosen if name not in plans], [])
     for name, planned in plans.items():
-        points = [*planned, *chosen[name].more_points(target, [])]
+        points = [*planned, *chosen[name].more_points(target.for_probe(chosen[name]), [])]
         skipped: Counter[str] = Counter()
         written: set[bytes] = set()
         for done, point in enumerate(points):

@@ -1,12 +1,15 @@
-"""Every probe, in the order that `run all` takes them. Listing them imports none."""
+"""Every probe by name: ours, in the order that `run all` takes them, and those of users. Listing ours imports none."""
 
+import os
 from collections.abc import Iterable
 from importlib import import_module
 from inspect import getdoc
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassbench.errors import InputError
+from sassbench.files import StrPath
 from sassbench.probes.axes import Axis, describe_axes, suggestion
+from sassbench.probes.external import from_file, from_package, installed_names, installed_summary, summary_of
 
 if TYPE_CHECKING:
     from sassbench.probes.probe import Probe
@@ -44,6 +47,12 @@ _FAMILIES = {
     },
 }
 _FAMILY_OF = {name: family for family, probes in _FAMILIES.items() for name in probes}
+_SUMMARIES = {name: summary for probes in _FAMILIES.values() for name, summary in probes.items()}
+
+# Remembered so that the rows of a run can be shown by their probe's views.
+_from_files: dict[str, type["Probe"]] = {}
+
+ProbeNames = StrPath | Iterable[StrPath]
 
 
 class ProbeSummary(NamedTuple):
@@ -62,35 +71,53 @@ class ProbeDescription(NamedTuple):
 
 def list_probes() -> list[ProbeSummary]:
     """The name of each probe, and the question that it answers."""
-    return [ProbeSummary(*entry) for probes in _FAMILIES.values() for entry in probes.items()]
+    installed = {name: installed_summary(name) for name in installed_names() if name not in _SUMMARIES}
+    return [ProbeSummary(*entry) for entry in (_SUMMARIES | installed).items()]
 
 
 def is_probe(name: str) -> bool:
-    return name in _FAMILY_OF
+    return name in _FAMILY_OF or name in _from_files or name in installed_names()
 
 
-def load_probes(names: str | Iterable[str]) -> dict[str, type["Probe"]]:
-    """The classes for some names, of which "all" is one."""
-    chosen: list[str] = []
-    for typed in [names] if isinstance(names, str) else names:
+def load_probes(names: ProbeNames) -> dict[str, type["Probe"]]:
+    """Return the classes for some names. A name may be "all", for all of ours, or the path of a Python file."""
+    chosen: dict[str, type[Probe]] = {}
+    for given in [names] if isinstance(names, str | os.PathLike) else names:
+        typed = os.fspath(given)
         name = typed.lower().replace("-", "_")
-        if name != "all" and not is_probe(name):
-            raise InputError(f"unknown probe '{typed}'{suggestion(name, [*_FAMILY_OF, 'all'])}")
-        chosen += _FAMILY_OF if name == "all" else [name]
+        if name.endswith(".py"):
+            found = from_file(typed)
+            if taken := [each for each in found if each in (*_FAMILY_OF, "all", *installed_names(), *chosen)]:
+                raise InputError(f"{typed}: there is already a probe named {taken[0]}; give the class another name")
+            _from_files.update(found)
+            chosen |= found
+        elif name == "all" or is_probe(name):
+            chosen |= {each: _named(each) for each in (_FAMILY_OF if name == "all" else [name])}
+        else:
+            raise InputError(f"unknown probe '{typed}'{suggestion(name, [*_FAMILY_OF, *installed_names(), 'all'])}")
     if not chosen:
         raise InputError("name at least one probe; `sassbench list` shows them")
-    return {
-        name: getattr(import_module(f"sassbench.probes.{_FAMILY_OF[name]}.{name}"), name.title().replace("_", ""))
-        for name in chosen
-    }
+    return chosen
 
 
-def describe_probes(names: str | Iterable[str]) -> list[ProbeDescription]:
+def _named(name: str) -> type["Probe"]:
+    if name not in _FAMILY_OF:
+        return _from_files.get(name) or from_package(name)
+    module = import_module(f"sassbench.probes.{_FAMILY_OF[name]}.{name}")
+    probe: type[Probe] = getattr(module, name.title().replace("_", ""))
+    return probe
+
+
+def describe_probes(names: ProbeNames) -> list[ProbeDescription]:
     """The method, axes and back ends of one probe, several, or "all"."""
-    summaries = dict(list_probes())
     return [
         ProbeDescription(
-            name, summaries[name], getdoc(probe) or "", describe_axes(probe), probe.backends, probe.predicts
+            name,
+            _SUMMARIES.get(name) or summary_of(probe),
+            getdoc(probe) or "",
+            describe_axes(probe),
+            probe.backends,
+            probe.predicts,
         )
         for name, probe in load_probes(names).items()
     ]

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from sassbench.device.gpu import Gpu
-from sassbench.device.job import Job, Launch, Sample, u32
+from sassbench.device.job import Device, Job, Launch, Sample, u32
 from sassbench.probes.target import Target, choose_backend
 
 _SHORT, _LONG = 100_000, 2_100_000
@@ -20,7 +19,7 @@ def clock_mhz(samples: Sequence[Sequence[Sample]]) -> float:
     return round((_LONG - _SHORT) / (long - short) / 1e6, 1)
 
 
-def measure_clock_mhz(gpu: Gpu, target: Target) -> float:
+def measure_clock_mhz(gpu: Device, target: Target) -> float:
     """It also wakes an idle GPU, so it runs before each probe."""
     backend = target.backend if target.backend in ("sass", "cuda") else choose_backend("auto", target.arch)
     launches = clock_launches(target if backend == target.backend else Target(target.arch, backend, target.device))

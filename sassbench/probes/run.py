@@ -1,6 +1,6 @@
 """`sassbench.run`: measure probes, or predict them where no GPU fits."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sassbench.arch import ArchLike
@@ -8,7 +8,7 @@ from sassbench.device.gpu import count_devices
 from sassbench.errors import InputError, NoGpuError
 from sassbench.probes.axes import configure
 from sassbench.probes.bench import Bench, open_bench
-from sassbench.probes.catalogue import load_probes
+from sassbench.probes.catalogue import ProbeNames, load_probes
 from sassbench.probes.probe import Point, Probe
 from sassbench.probes.runner import Progress, Runner
 from sassbench.probes.target import Target
@@ -25,7 +25,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def run(
-    probes: str | Iterable[str],
+    probes: ProbeNames,
     *,
     arch: ArchLike | None = None,
     device: int | str | None = None,
@@ -35,7 +35,7 @@ def run(
     allow_hazards: bool = False,
     progress: Progress | None = None,
 ) -> Results:
-    """Run one probe, several, or "all". Each row says whether it was measured or predicted.
+    """Run one probe, several, "all", or those in a Python file. Each row says whether it was measured or predicted.
 
     `axes` is what `--set` gives, such as {"op": ["FFMA", "IADD3"]}. `device` is a number, or "all" for each GPU in
     turn (see `Results.runs`). A point that fails is a row with a reason; bad input raises InputError, and a `device`
@@ -91,7 +91,11 @@ def _run_plans(probes: Mapping[str, Probe], plans: Mapping[str, list[Point]], be
 
 def plan(probes: Mapping[str, Probe], target: Target) -> dict[str, list[Point]]:
     """The points of each probe that the back end serves, once all are known to fit."""
-    plans = {name: list(probe.points(target)) for name, probe in probes.items() if target.backend in probe.backends}
+    plans = {
+        name: list(probe.points(target.for_probe(probe)))
+        for name, probe in probes.items()
+        if target.backend in probe.backends
+    }
     if not plans:
         raise InputError("; ".join(lacks_backend(name, probe, target) for name, probe in probes.items()))
     for name, points in plans.items():

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
-from sassbench.device.gpu import Gpu
-from sassbench.device.job import Unsupported
+from sassbench.device.job import Device, Unsupported
 from sassbench.errors import SassbenchError
 from sassbench.probes.clock import measure_clock_mhz
 from sassbench.probes.probe import Experiment, Point, Probe, Reading, Skip
@@ -22,7 +21,7 @@ class Runner:
     """Measures if it has a GPU, and predicts if not."""
 
     target: Target
-    gpu: Gpu | None
+    gpu: Device | None
     allow_hazards: bool = False
     progress: Progress | None = None
     clock_mhz: float | None = None
@@ -43,7 +42,7 @@ class Runner:
                     self.run_point(name, point)
                     done.append(point)
                 seen = {frozenset(point.params.items()) for point in done}
-                more = probe.more_points(self.target, self.rows[first:])
+                more = probe.more_points(self.target.for_probe(probe), self.rows[first:])
                 points = [point for point in more if frozenset(point.params.items()) not in seen]
             self._conclude(name, probe, first)
         except Exception as error:

@@ -1,8 +1,10 @@
 """What a probe is built for, and the step from a template to a program that can be launched."""
 
 import hashlib
+import sys
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from sassbench import templating
 from sassbench.analysis.hazards import Hazard, find_hazards
@@ -70,14 +72,21 @@ class Target:
     measuring: bool = False
     programs: dict[bytes, Program] = field(default_factory=dict, compare=False)  # all that it has built, by image
     _by_source: dict[str, Program] = field(default_factory=dict, compare=False)
+    folder: Path | None = None  # where a user's probe keeps its templates
+
+    def for_probe(self, probe: object) -> "Target":
+        """Return this target, looking for templates beside the module of a probe that is not ours."""
+        module = sys.modules[type(probe).__module__]
+        is_ours = module.__name__.startswith("sassbench.")
+        return self if is_ours or not module.__file__ else replace(self, folder=Path(module.__file__).parent)
 
     def program(self, template: str, /, *, unsafe_on_purpose: bool = False, **variables: object) -> Program:
-        """Render sass_templates/TEMPLATE.sass.j2, or its .cu.j2 or .cl.j2 twin, and build it. Equal sources build once.
+        """Render TEMPLATE.sass.j2, or its .cu.j2 or .cl.j2 twin, and build it. Equal sources build once.
 
         A program's hazards block its launch, unless it is `unsafe_on_purpose`.
         """
         suffix = {"cuda": ".cu", "opencl": ".cl"}.get(self.backend, ".sass")
-        source = templating.render(f"{template}{suffix}.j2", self.template_variables | variables)
+        source = templating.render(f"{template}{suffix}.j2", self.template_variables | variables, self.folder)
         return self.from_source(source, template, suffix, unsafe_on_purpose=unsafe_on_purpose)
 
     def from_source(self, source: str, name: str, suffix: str = ".sass", *, unsafe_on_purpose: bool = False) -> Program:

@@ -70,3 +70,26 @@ class Kernel:
             anchors={moved_to[old]: offset for old, offset in self.anchors.items()},
             relocated=frozenset(moved_to[old] for old in self.relocated),
         )
+
+    def spliced(self, changes: Mapping[int, tuple[Sequence[Instruction], int]]) -> "Kernel":
+        """Put a run of instructions, which may be empty, in place of each one that `changes` has the index of.
+
+        The number beside a run is the position in it that takes over the anchors. A jump lands on the start of the run.
+        """
+        instructions: list[Instruction] = []
+        landing, moved = [], []
+        for index, instruction in enumerate(self.instructions):
+            run, heir = changes.get(index, ((instruction,), 0))
+            landing.append(len(instructions))
+            moved.append(len(instructions) + heir)
+            instructions += run
+        landing.append(len(instructions))
+        return replace(
+            self,
+            instructions=tuple(instructions),
+            labels={name: landing[index] for name, index in self.labels.items()},
+            functions=tuple(landing[index] for index in self.functions),
+            indirect_targets={moved[i]: tuple(landing[t] for t in to) for i, to in self.indirect_targets.items()},
+            anchors={moved[index]: offset for index, offset in self.anchors.items()},
+            relocated=frozenset(moved[index] for index in self.relocated),
+        )

@@ -1,4 +1,4 @@
-"""Moves live ranges to the other bank, so that the sources which an instruction must read lie in different banks."""
+"""Moves live ranges to other banks, so that the sources which an instruction must read lie in different banks."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from itertools import combinations
 from math import fsum
 from random import Random
 
+from sassbench.analysis.timing.machine import machine_of
 from sassbench.analysis.timing.operations import operation_of
 from sassbench.analysis.usage import Usage
 from sassbench.sass.kernel import Kernel
@@ -23,9 +24,9 @@ Rivals = Mapping[LiveRange, Mapping[LiveRange, float]]  # what it costs if two r
 
 
 def with_better_banks(usage: Usage, weights: Sequence[float], registers: int, seed: int) -> Kernel:
-    """`weights` says how often each block runs. Only registers below `registers` are given out. There are two banks."""
+    """`weights` says how often each block runs. Only registers below `registers` are given out."""
     found = live_ranges(usage)
-    rivals = _rivals(usage, found, weights)
+    rivals, banks = _rivals(usage, found, weights), machine_of(usage.kernel.arch).banks
     allocation = _Allocation(found.ranges, 2 * len(usage.profiles), registers)
     movable = [each for each in rivals if not each.pinned and each.register < registers]
     stakes = [max(rivals[each].values()) for each in movable]
@@ -38,7 +39,8 @@ def with_better_banks(usage: Usage, weights: Sequence[float], registers: int, se
             tolerance = (
                 _HEAT / (1 + seed % 3) * max(weights) * max(1 - 1.25 * trial / trials, 0) * random.expovariate(1)
             )
-            if (register ^ live.register) % 2 == 0 or _gain(rivals, chain) >= -tolerance:
+            exchanged = live.register + register
+            if (register - live.register) % banks == 0 or _gain(rivals, chain, exchanged, banks) >= -tolerance:
                 allocation.exchange(chain, live.register, register)
     return found.applied(usage.kernel)
 
@@ -80,13 +82,20 @@ class _Allocation:
             self._owners[live.register][first:end] = [owner] * (end - first)
 
 
-def _gain(rivals: Rivals, flipped: set[LiveRange]) -> float:
-    """An exact sum, so that the order of a set cannot change a decision."""
+def _gain(rivals: Rivals, chain: set[LiveRange], exchanged: int, banks: int) -> float:
+    """Return what is saved if the chain changes places between the two registers whose sum is `exchanged`.
+
+    The sum is exact, so that the order of a set cannot change a decision.
+    """
     return fsum(
-        cost if (live.register ^ other.register) % 2 == 0 else -cost
-        for live in flipped
+        cost
+        * (
+            ((live.register - other.register) % banks == 0)
+            - ((exchanged - live.register - other.register) % banks == 0)
+        )
+        for live in chain
         for other, cost in rivals.get(live, {}).items()
-        if other not in flipped
+        if other not in chain
     )
 
 

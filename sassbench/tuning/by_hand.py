@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from sassbench.cubin.container import container
 from sassbench.errors import AsmError, InputError
 from sassbench.sass.effects import effects
 from sassbench.sass.encode import encode_word
-from sassbench.sass.instruction import Instruction, Register
+from sassbench.sass.instruction import CONSTANT_INDEX, Instruction, Register
 from sassbench.sass.kernel import Kernel
-from sassbench.sass.layout import kernel_limits
+from sassbench.sass.layout import highest_usable_register
 from sassbench.tuning.controls import with_controls
 from sassbench.tuning.proof import place_of, refutation
 from sassbench.tuning.search import Unchanged, require_understood
@@ -35,9 +34,7 @@ def renamed(kernel: Kernel, names: RegisterMap) -> Kernel:
         named = {r for each in kernel.instructions for access in _accesses(each, kernel) for r in access}
         if absent := sorted(old for old, new in names.items() if old not in named and new not in names):
             raise Unchanged(f"it does not use {absent[0]}")
-        if max(names.values()).number > (
-            highest := kernel_limits(kernel.arch).registers - container(kernel.arch).spare_registers - 1
-        ):
+        if max(names.values()).number > (highest := highest_usable_register(kernel.arch)):
             raise Unchanged(f"the highest register that can be given out is R{highest}")
         instructions = tuple(_renamed(kernel, index, names) for index in range(len(kernel.instructions)))
         changed = with_controls(replace(kernel, instructions=instructions, registers=None), ())
@@ -51,7 +48,7 @@ def renamed(kernel: Kernel, names: RegisterMap) -> Kernel:
 
 
 def _register(name: str) -> Register:
-    if not (match := re.fullmatch(r"R([0-9]{1,3})", name.strip().upper())) or int(match[1]) > 254:
+    if not (match := re.fullmatch(r"R([0-9]{1,3})", name.strip().upper())) or int(match[1]) >= CONSTANT_INDEX["R"]:
         raise InputError(f"'{name}' is not a general register: write R0 to R254")
     return Register("R", int(match[1]))
 

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from sassbench.analysis.flow import live_on_entry
 from sassbench.analysis.latency import bit_numbers, general_registers
 from sassbench.analysis.scoreboards import unfinished
 from sassbench.analysis.usage import Usage
 from sassbench.sass.effects import first_register
 from sassbench.sass.instruction import Instruction, Register
 from sassbench.sass.kernel import Kernel
+from sassbench.sass.layout import stack_pointer
 from sassbench.sass.roles import roles_of
 
-_STACK_POINTER = 1
 _PLAIN_UNITS = ("alu", "fma")  # whose result may take the register of a source
 
 
@@ -57,7 +58,7 @@ def live_ranges(usage: Usage) -> LiveRanges:
     busy = [registers for _, registers in unfinished(usage)]
     uses, kills = _uses_and_kills(usage, busy)
     blocks, count = usage.flow.blocks, len(uses)
-    live_in = _live_in(usage, uses, kills)
+    live_in = live_on_entry(usage.flow, uses, kills)
     entering = [{number: LiveRange(number, []) for number in bit_numbers(bits)} for bits in live_in]
     read: list[dict[int, LiveRange]] = [{}] * count
     written: list[dict[int, LiveRange]] = [{}] * count
@@ -103,25 +104,8 @@ def _uses_and_kills(usage: Usage, pending: Sequence[int]) -> tuple[list[int], li
     return uses, kills
 
 
-def _live_in(usage: Usage, uses: Sequence[int], kills: Sequence[int]) -> list[int]:
-    blocks = usage.flow.blocks
-    live_in, killed = [0] * len(blocks), [0] * len(blocks)
-    for number, block in enumerate(blocks):
-        for index in range(block.start, block.end):
-            live_in[number] |= uses[index] & ~killed[number]
-            killed[number] |= kills[index]
-    changed = list(range(len(blocks)))
-    while changed:
-        number = changed.pop()
-        for before in blocks[number].predecessors:
-            if more := live_in[number] & ~killed[before] & ~live_in[before]:
-                live_in[before] |= more
-                changed.append(before)
-    return live_in
-
-
 def _pinned(kernel: Kernel, found: LiveRanges) -> Iterator[LiveRange]:
-    yield from (each for each in found.ranges if each.register == _STACK_POINTER)
+    yield from (each for each in found.ranges if each.register == stack_pointer(kernel.arch))
     for index, instruction in enumerate(kernel.instructions):
         for field in roles_of(instruction, kernel.arch).fields:
             first = first_register(instruction, field)

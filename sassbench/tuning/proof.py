@@ -1,5 +1,6 @@
 """Checks that a changed kernel computes what the original does. It knows nothing of live ranges or of the search.
 
+Its dataflow is kept apart from the tuner's on purpose.
 Both kernels are run on symbols, block by block, until it is known which registers of the one equal which of the other
 wherever a block is entered. Each instruction must then read the symbols that its original reads.
 """

@@ -189,15 +189,17 @@ def _choices(usage: Usage, nodes: Sequence[Node], ports: Ports) -> Iterator[list
             keys = [(read.register, versions.get(read.register, -1), usage.guards[node.index]) for read in reads]
             numbers = [values.setdefault(key, len(values)) for key in keys]
             sources = tuple((ports.entry(read), numbers[n], 1 << n) for n, read in enumerate(reads))
-            outcomes = tuple((ports.demand(reads, hits), _pressure(reads, hits)) for hits in range(1 << len(reads)))
+            outcomes = tuple(
+                (ports.demand(reads, hits), _pressure(reads, hits, ports.banks)) for hits in range(1 << len(reads))
+            )
             choices.append(_Choice(instruction, sources, outcomes))
         if not node.wait:
             versions.update(dict.fromkeys(bit_numbers(general_registers(usage.writes[node.index])), node.index))
         yield choices
 
 
-def _pressure(reads: Sequence[Read], hits: int) -> float:
+def _pressure(reads: Sequence[Read], hits: int, banks: int) -> float:
     """Reads that cause no wait now still leave less room for those that follow."""
     missing = {read.register for number, read in enumerate(reads) if not hits >> number & 1}
-    odd = sum(register % 2 for register in missing)
-    return _IMBALANCE * max(max(odd, len(missing) - odd) - 1, 0) - _HIT * hits.bit_count()
+    in_banks = [register % banks for register in missing]
+    return _IMBALANCE * (max(map(in_banks.count, in_banks), default=1) - 1) - _HIT * hits.bit_count()

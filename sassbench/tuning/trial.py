@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sassbench.cubin.variables import POINTER_BYTES, ModuleVariable
-from sassbench.device.gpu import Gpu
-from sassbench.device.job import Argument, Buffer, Job, Launch, Pointer
+from sassbench.device.job import Argument, Buffer, Device, Job, Launch, Pointer
 from sassbench.sass.layout import round_up
 from sassbench.units import MIB
 
@@ -58,7 +57,9 @@ class Memory(NamedTuple):
     capacity: int  # the blocks of this kernel that the card holds at once
 
 
-def memory_after(gpu: Gpu, arena: Arena, launch: Launch, variables: Sequence[ModuleVariable], timeout: float) -> Memory:
+def memory_after(
+    gpu: Device, arena: Arena, launch: Launch, variables: Sequence[ModuleVariable], timeout: float
+) -> Memory:
     """Run the launch once, from the arena's first contents and in a module of its own. Raises LaunchError."""
     writable = [each for each in variables if not each.is_constant]
     watched = launch._replace(read=[_ARENA], watched=[each.name for each in writable])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sassbench.arch import ArchLike
 from sassbench.assembly.analyze import analysis_of
-from sassbench.assembly.assemble import load_kernels
+from sassbench.assembly.assemble import load_kernels, with_kernels_replaced
 from sassbench.cubin.code import encode_kernel, register_count
 from sassbench.cubin.image import MAX_CUBIN_BYTES, is_binary
 from sassbench.cubin.replace import replace_kernels
@@ -14,7 +14,6 @@ from sassbench.errors import AsmError, InputError
 from sassbench.files import Source, StrPath, content_of, require_distinct, require_writable, write_whole
 from sassbench.results import Results
 from sassbench.sass.kernel import Kernel
-from sassbench.sass.listing import format_kernels
 from sassbench.tuning.by_hand import register_map, renamed
 from sassbench.tuning.proof import refutation
 from sassbench.tuning.search import WARPS, Unchanged, search
@@ -68,11 +67,7 @@ def tune(
             pairs.append((counted, _counted(replace(new, registers=counted.registers))))
         except Unchanged as reason:
             unchanged[old.name] = str(reason)
-    changed = {new.name: new for _, new in pairs}
-    if base:
-        content = replace_kernels(base, list(changed.values()))
-    else:
-        content = format_kernels([changed.get(each.name, each) for each in kernels]).encode()
+    content = with_kernels_replaced(data, kernels, [new for _, new in pairs])
     if output is not None:
         write_whole(output, content)
     before, after = (analysis_of([({}, pair[side]) for pair in pairs], WARPS) for side in (0, 1))

@@ -13,7 +13,7 @@ from sassbench.cubin.image import open_cubin
 from sassbench.cubin.read import cubin_image, read_outline
 from sassbench.cubin.variables import ModuleVariable, module_variables
 from sassbench.device.gpu import Gpu
-from sassbench.device.job import Binary, Job, Launch, LaunchError
+from sassbench.device.job import Binary, Device, Job, Launch, LaunchError
 from sassbench.errors import InputError
 from sassbench.files import Source
 from sassbench.stats import median_interval
@@ -93,7 +93,7 @@ def launch_of(image: bytes, kernel: str, grid: Extent, block: Extent, shared_byt
 
 
 def compared(
-    gpu: Gpu, launches: Sequence[Launch], arguments: Sequence[Value], repeats: int, timeout: float
+    gpu: Device, launches: Sequence[Launch], arguments: Sequence[Value], repeats: int, timeout: float
 ) -> Verified:
     """`launches` are the original's and the tuned one's."""
     arena = Arena(arguments)
@@ -131,7 +131,7 @@ def compared(
 
 
 def timed_in_turns(
-    gpu: Gpu, launches: Sequence[Launch], arena: Arena, repeats: int, timeout: float
+    gpu: Device, launches: Sequence[Launch], arena: Arena, repeats: int, timeout: float
 ) -> list[list[float]]:
     """Return each launch's times. Taking turns spreads any drift of the clock over all of them."""
     # Of each pair of launches, the second waits for no host.

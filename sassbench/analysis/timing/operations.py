@@ -6,11 +6,11 @@ from sassbench.analysis.latency import profile_of
 from sassbench.analysis.timing.machine import Cost, cost_of
 from sassbench.arch import Arch
 from sassbench.sass.control import Control
-from sassbench.sass.instruction import Instruction
+from sassbench.sass.instruction import CONSTANT_INDEX, Instruction
 from sassbench.sass.roles import Roles, form_key, roles_of
 
 _SLOTS = {"a": 0, "b": 1, "c": 2}
-_RZ = 255
+_RZ = CONSTANT_INDEX["R"]
 
 
 class Read(NamedTuple):

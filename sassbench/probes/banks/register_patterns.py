@@ -4,9 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sassbench.arch import known_archs
 from sassbench.probes.axes import Kind
+from sassbench.sass.layout import highest_usable_register
 
-_HIGHEST = 252  # a kernel declares two registers more than it names, and 255 at most
+_HIGHEST = min(map(highest_usable_register, known_archs()))  # axes are read before the architecture is known
 
 
 class Op(NamedTuple):

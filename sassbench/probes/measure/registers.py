@@ -8,9 +8,9 @@ from sassbench.assembly.snippet import Snippet
 from sassbench.errors import InputError
 from sassbench.sass.effects import Access, Effects, effects
 from sassbench.sass.instruction import Instruction, Register
+from sassbench.sass.layout import highest_usable_register
 
 HARNESS_REGISTERS = 8
-_LAST_REGISTER = 252  # a kernel declares its highest register plus 3, and 255 at most
 _FILES = ("R", "UR", "P", "UP")
 _WIDEST_GUESS = 4  # registers for an operand whose width is unknown
 _SPACES = {
@@ -50,7 +50,7 @@ def plan_registers(snippet: Snippet) -> Registers:
             # The widest access sets the step, so that all of them are aligned.
             first = pointers.setdefault(pointer.register, pointer)
             pointers[pointer.register] = first._replace(step=max(first.step, pointer.step))
-    for first_free in range(0, _LAST_REGISTER - HARNESS_REGISTERS + 2, 4):
+    for first_free in range(0, highest_usable_register(arch) - HARNESS_REGISTERS + 2, 4):
         if not any(Register("R", first_free + offset) in used for offset in range(HARNESS_REGISTERS)):
             ordered = sorted(pointers.values(), key=lambda pointer: pointer.space != "descriptor")
             return Registers(_in_order(used), _in_order(written), ordered, first_free)
@@ -67,7 +67,7 @@ def _in_order(registers: set[Register]) -> list[Register]:
 def _guessed(instruction: Instruction, arch: Arch) -> Iterator[Register]:
     for operand in instruction.operands:
         for file, first in (register for register in operand.registers if not register.is_constant):
-            last = min(first + _WIDEST_GUESS, _LAST_REGISTER + 1) if file == "R" else first
+            last = min(first + _WIDEST_GUESS, highest_usable_register(arch) + 1) if file == "R" else first
             yield from (Register(file, number) for number in {first, *range(first, last)})
 
 
