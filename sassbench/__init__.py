@@ -22,15 +22,15 @@ _HOMES = {
     "assemble": "assembly.assemble",
     "disassemble": "assembly.disassemble",
     "check": "assembly.check",
-    "analyze": "assembly.analyze",
-    "lookup": "assembly.lookup",
+    "analyze": "prediction.analyze",
+    "lookup": "prediction.lookup",
     "list_probes": "probes.catalogue",
     "describe_probes": "probes.catalogue",
     "run": "probes.run",
     "Interrupted": "probes.run",
     "build": "probes.build",
-    "measure": "probes.measure.measure",
-    "doctor": "probes.doctor",
+    "measure": "snippets.measure",
+    "doctor": "diagnosis",
     "tune": "tuning.tune",
     "verify": "tuning.verify",
     "plot": "reporting.picture",
@@ -69,23 +69,23 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from sassbench.assembly.analyze import analyze
     from sassbench.assembly.assemble import assemble
     from sassbench.assembly.check import check
     from sassbench.assembly.disassemble import disassemble
     from sassbench.assembly.instructions import decode, encode
-    from sassbench.assembly.lookup import lookup
+    from sassbench.diagnosis import doctor
     from sassbench.errors import AsmError, InputError, NoGpuError, SassbenchError
+    from sassbench.prediction.analyze import analyze
+    from sassbench.prediction.lookup import lookup
     from sassbench.probes.build import build
     from sassbench.probes.catalogue import describe_probes, list_probes
-    from sassbench.probes.doctor import doctor
-    from sassbench.probes.measure.measure import measure
     from sassbench.probes.run import Interrupted, run
     from sassbench.reporting.compare import compare
     from sassbench.reporting.picture import plot
     from sassbench.reporting.published import compare_published
     from sassbench.reporting.report import report
     from sassbench.results import Results, Row, load_results
+    from sassbench.snippets.measure import measure
     from sassbench.tuning.tune import tune
     from sassbench.tuning.verify import verify
 else:

@@ -21,7 +21,6 @@ from sassbench.sass.control import Control
 from sassbench.sass.instruction import Instruction
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.operands import format_operand
-from sassbench.sass.roles import roles_of
 from sassbench.sass.syntax import format_instruction, parse_instruction
 from sassbench.tuning.by_hand import register_map, renamed
 from sassbench.tuning.controls import with_controls
@@ -96,7 +95,7 @@ class Editor:
 
     def _line(self, position: int) -> Line:
         instruction = _bare(self._kernel.instructions[position])
-        roles = roles_of(instruction, self._kernel.arch)
+        roles = self._usage.profiles[position].roles
         return Line(
             position,
             format_instruction(instruction, with_control=False).removesuffix(" ;"),
@@ -117,7 +116,7 @@ class Editor:
         # Code that cannot be seen, and an instruction that is not understood, may read anything.
         uses = [read if each.understood else named for read, each in zip(usage.reads, usage.profiles, strict=True)]
         for block in blocks:
-            if block.leaves and roles_of(self._kernel.instructions[block.end - 1], self._kernel.arch).flow != "exit":
+            if block.leaves and usage.profiles[block.end - 1].roles.flow != "exit":
                 uses[block.end - 1] = named
         kills = [0 if guard else written for written, guard in zip(usage.writes, usage.guards, strict=True)]
         on_entry, after = live_on_entry(usage.flow, uses, kills), [0] * len(uses)

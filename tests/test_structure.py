@@ -19,12 +19,14 @@ LAYERS = [
         "analysis",
         "toolchain",
         "assembly",
+        "prediction",
         "device",
         "probes",
+        "snippets diagnosis",
         "tuning reporting",
         "editing probing",
         "cli",
-        "__main__",
+        "__main__ __init__",
     ),
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}

@@ -22,7 +22,6 @@ from sassbench.sass.batches import controls_of, with_opcode
 from sassbench.sass.control import Control
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel
-from sassbench.sass.roles import roles_of
 from sassbench.sass.syntax import format_instruction
 
 MAX_HAZARDS = 1000  # of each kind in one kernel
@@ -106,7 +105,7 @@ def _unfollowed(usage: Usage) -> Iterator[Finding]:
             yield index, "what this instruction reads and writes is not known"
     for block in usage.flow.blocks:
         last = block.end - 1
-        if block.leaves and roles_of(usage.kernel.instructions[last], usage.kernel.arch).flow in ("branch", "indirect"):
+        if block.leaves and usage.profiles[last].roles.flow in ("branch", "indirect"):
             yield last, "where this jump leads is not known"
 
 

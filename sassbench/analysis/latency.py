@@ -61,12 +61,12 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The timing of one form on one architecture, under one standard. Equal forms share one object."""
+    """All that is known of one form on one architecture, under one standard. Equal forms share one object."""
 
     arch: Arch
     is_strict: bool  # whether no distance may be below the shortest that ptxas leaves
+    roles: Roles
     unit: str
-    understood: bool
     scoreboarded: bool
     queues: Queues
     lacks: tuple[str, ...]  # the scoreboards, "read" or "write", that it cannot take
@@ -79,6 +79,10 @@ class Profile:
     enforces_stalls: bool  # whether less than those two breaks this standard
     reads: tuple[Port, ...]
     writes: tuple[Port, ...]
+
+    @property
+    def understood(self) -> bool:
+        return self.roles.understood
 
 
 _profiles: dict[Standard, dict[tuple[object, ...], Profile]] = {standard: {} for standard in Standard}
@@ -214,7 +218,7 @@ def _row(arch: Arch, kind: str, file: str, names: Names) -> Facts:
 
 def _profile(instruction: Instruction, arch: Arch, standard: Standard) -> Profile:
     roles = roles_of(instruction, arch)
-    unit = looked_up(instruction, arch, "units") or UNKNOWN_UNIT
+    unit = looked_up(instruction, arch, "units") or roles.unit or UNKNOWN_UNIT
     queues = queues_of(arch, unit, standard)
     posts = awaits = clears = late_reads = 0
     for number, order in enumerate(orders(arch)):
@@ -229,8 +233,8 @@ def _profile(instruction: Instruction, arch: Arch, standard: Standard) -> Profil
     return _shared_profile(
         arch,
         standard >= Standard.REWRITE,
+        roles,
         unit,
-        roles.understood and unit != UNKNOWN_UNIT,
         queues is not None,
         queues or Queues(),
         () if queues is None else lacked_scoreboards(instruction, arch),

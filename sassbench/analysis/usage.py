@@ -21,7 +21,6 @@ from sassbench.sass.batches import Batch, Column, controls_of, parts, place, uni
 from sassbench.sass.instruction import Operand
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.layout import stack_pointer
-from sassbench.sass.roles import roles_of
 
 SCOREBOARD_DELAY = 2  # cycles from an issue until a wait can see the scoreboard that it takes
 
@@ -74,7 +73,7 @@ def usage_of(kernel: Kernel, standard: Standard = Standard.HARDWARE) -> Usage:
     jumps = {end - 1: following for end, following in ends if following != (end,)}
     for block in flow.blocks:
         last = block.end - 1
-        if block.leaves and (awaits := _unseen_uses(kernel, last, standard)):
+        if block.leaves and (awaits := _unseen_uses(kernel, last, profiles[last].roles.flow, standard)):
             profiles[last] = awaiting(profiles[last], profiles[last].awaits | awaits)
             jumps.setdefault(last, (block.end,))
     if standard >= Standard.REWRITE:
@@ -88,10 +87,9 @@ def following(usage: Usage, index: int) -> tuple[int, ...]:
     return usage.jumps.get(index, (index + 1,))
 
 
-def _unseen_uses(kernel: Kernel, index: int, standard: Standard) -> int:
+def _unseen_uses(kernel: Kernel, index: int, kind: str, standard: Standard) -> int:
     """Return the registers that must be settled before this instruction leaves for code that cannot be seen."""
     instruction = kernel.instructions[index]
-    kind = roles_of(instruction, kernel.arch).flow
     if standard == Standard.FRESH:
         return 0 if kind == "exit" else ALL_BITS
     if kind not in ("call", "return"):

@@ -33,10 +33,10 @@ def command(
 
     A FILE of - is standard input. With an OTHER file, show what changed.
     """
-    from sassbench.assembly.analyze import analyze
     from sassbench.cli.output import STANDARD_OUTPUT, require_outputs, write_output
     from sassbench.cli.show_analysis import show_analysis, show_changes, side_by_side
     from sassbench.cli.snippet_input import snippet_source, template_variables
+    from sassbench.prediction.analyze import analyze
 
     require_outputs(json, inputs=[file, other])
     sources = [snippet_source(file, expression), *([other] if other else [])]

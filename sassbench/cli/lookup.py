@@ -11,8 +11,8 @@ def command(names: tuple[str, ...], arch: str) -> None:
 
     An OP is a name such as FFMA or HMMA.F32.
     """
-    from sassbench.assembly.lookup import lookup
     from sassbench.cli.output import print_table
+    from sassbench.prediction.lookup import lookup
 
     lines = [
         [op, form, *("-" if figure is None else f"{figure:g}" for figure in figures), pipe, note]

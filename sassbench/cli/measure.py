@@ -42,7 +42,7 @@ def command(
     from sassbench.cli.output import STANDARD_OUTPUT, progress_bar, require_outputs, write_output
     from sassbench.cli.show_snippet import show_measurement
     from sassbench.cli.snippet_input import snippet_source, template_variables
-    from sassbench.probes.measure.measure import measure
+    from sassbench.snippets.measure import measure
 
     require_outputs(json, csv, inputs=[file])
     with progress_bar() as progress:

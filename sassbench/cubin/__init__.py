@@ -1,1 +1,1 @@
-"""The ELF container around a kernel's code."""
+"""The ELF conventions around a kernel's code."""

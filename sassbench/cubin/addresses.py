@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sassbench.arch import Arch
 from sassbench.cubin.code import RELATIVE_AS_PRINTED
-from sassbench.cubin.container import container
+from sassbench.cubin.conventions import conventions
 from sassbench.cubin.references import References
 from sassbench.sass.instruction import WORD_BYTES, Instruction, branch_target, label_operand
 from sassbench.sass.kernel import START, label_at
@@ -22,7 +22,7 @@ class Addresses:
         self.obstacles: list[str] = []
         self.calls_through_table = False
         self._references = references
-        facts = container(arch)
+        facts = conventions(arch)
         for index, instruction in enumerate(instructions):
             address = index * WORD_BYTES
             if instruction.is_raw:

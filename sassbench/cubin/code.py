@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sassbench.cubin.container import container
+from sassbench.cubin.conventions import conventions
 from sassbench.errors import AsmError, Problem
 from sassbench.sass.batches import parts, place, specimens, with_opcode
 from sassbench.sass.effects import highest_register
@@ -63,14 +63,14 @@ def words_in(code: bytes) -> Iterator[int]:
 
 def exit_offsets(kernel: Kernel, code: bytes) -> list[int]:
     """Read from the bytes, so that a raw word counts too."""
-    facts = container(kernel.arch)
+    facts = conventions(kernel.arch)
     heads, mask, exit_opcode = memoryview(code).cast("H")[:: WORD_BYTES // 2], facts.opcode_mask, facts.exit_opcode
     return [index * WORD_BYTES for index, head in enumerate(heads) if head & mask == exit_opcode]
 
 
 def register_count(kernel: Kernel) -> int:
     """The declared count, raised to what the code needs. Raises AsmError if a block of threads cannot have that."""
-    facts, limits = container(kernel.arch), kernel_limits(kernel.arch)
+    facts, limits = conventions(kernel.arch), kernel_limits(kernel.arch)
     if kernel.registers and with_opcode(kernel.instructions, "USETMAXREG"):
         return kernel.registers  # its warps trade registers as they run, so each may name more than the count
     highest = highest_register(specimens(kernel.instructions), kernel.arch)

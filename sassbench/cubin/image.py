@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sassbench.arch import Arch, known_archs
 from sassbench.cubin import elf
 from sassbench.cubin.attributes import SHT_NV_COMPAT, SHT_NV_INFO, Attribute, Code, read_attributes
-from sassbench.cubin.container import NEW_ABI, OLD_ABI, REGISTERS_SHIFT
+from sassbench.cubin.conventions import NEW_ABI, OLD_ABI, REGISTERS_SHIFT
 from sassbench.cubin.elf import DamagedCubin, Elf, Relocation, Section, Symbol
 from sassbench.errors import InputError
 from sassbench.sass.instruction import WORD_BYTES

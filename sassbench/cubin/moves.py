@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from sassbench.cubin import elf
 from sassbench.cubin.attributes import INSTRUCTION_LISTS, Attribute, Code, sized, words_of
 from sassbench.cubin.code import exit_offsets, words_in
-from sassbench.cubin.container import container
+from sassbench.cubin.conventions import conventions
 from sassbench.cubin.elf import Relocation, Symbol
 from sassbench.cubin.image import CodeSection
 from sassbench.cubin.references import References, indirect_branches, listed_offsets
@@ -46,7 +46,7 @@ class Moves:
     @property
     def keeps_layout(self) -> bool:
         """Whether every operation and every label that outside records know is where it was."""
-        old, mask = self._old.section.data, container(self._kernel.arch).opcode_mask
+        old, mask = self._old.section.data, conventions(self._kernel.arch).opcode_mask
         return (
             [word & mask for word in words_in(old)] == [word & mask for word in words_in(self._code)]
             and all(self.place(offset) == offset for offset in self._references.places)

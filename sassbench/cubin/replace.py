@@ -17,7 +17,7 @@ from sassbench.cubin.attributes import (
     sized,
 )
 from sassbench.cubin.code import barrier_count, encode_kernel, padding, register_count
-from sassbench.cubin.container import BARRIERS_MASK, BARRIERS_SHIFT, CODE_ALIGNMENT, OLD_ABI, REGISTERS_SHIFT
+from sassbench.cubin.conventions import BARRIERS_MASK, BARRIERS_SHIFT, CODE_ALIGNMENT, OLD_ABI, REGISTERS_SHIFT
 from sassbench.cubin.image import CodeSection, Cubin, open_cubin
 from sassbench.cubin.moves import Moves
 from sassbench.cubin.read import decoded, read_outline

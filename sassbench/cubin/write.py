@@ -18,7 +18,7 @@ from sassbench.cubin.attributes import (
     sized,
 )
 from sassbench.cubin.code import barrier_count, encode_kernel, exit_offsets, padding, register_count
-from sassbench.cubin.container import BARRIERS_SHIFT, CODE_ALIGNMENT, NEW_ABI, OLD_ABI, REGISTERS_SHIFT, container
+from sassbench.cubin.conventions import BARRIERS_SHIFT, CODE_ALIGNMENT, NEW_ABI, OLD_ABI, REGISTERS_SHIFT, conventions
 from sassbench.cubin.elf import Section, Symbol
 from sassbench.errors import AsmError, Problem
 from sassbench.sass.batches import with_opcode
@@ -43,7 +43,7 @@ def write_cubin(kernels: Sequence[Kernel]) -> bytes:
     """The kernels must be scheduled, and share their architecture and constants. Raises AsmError."""
     codes = _encoded(kernels)
     arch = kernels[0].arch
-    facts = container(arch)
+    facts = conventions(arch)
     names = _section_names(kernels)
     index = {name: number for number, name in enumerate(names)}
     symbols = _symbols(kernels, codes, index)
@@ -116,7 +116,7 @@ def _closed(kernel: Kernel) -> bytes:
     if closing.guard or position != 0 or kernel.labels.get(closing.operands[0].pattern) != last:
         last = len(kernel.instructions)
         code += encode_word(_CLOSING_BRANCH, kernel.arch).to_bytes(WORD_BYTES, "little")
-    size = max(len(code), (last + 1) * WORD_BYTES + container(kernel.arch).least_padding)
+    size = max(len(code), (last + 1) * WORD_BYTES + conventions(kernel.arch).least_padding)
     return code + padding(kernel, round_up(size, CODE_ALIGNMENT) - len(code))
 
 
@@ -124,7 +124,7 @@ def _section_names(kernels: Sequence[Kernel]) -> list[str]:
     arch = kernels[0].arch
     return [
         *("", ".shstrtab", ".strtab", ".symtab"),
-        *((".note.nv.tkinfo", ".note.nv.cuinfo", ".nv.compat") if container(arch).abi == NEW_ABI else ()),
+        *((".note.nv.tkinfo", ".note.nv.cuinfo", ".nv.compat") if conventions(arch).abi == NEW_ABI else ()),
         ".nv.info",
         *(f".nv.info.{kernel.name}" for kernel in kernels),
         *([_CONSTANTS] if kernels[0].constants else []),
@@ -160,7 +160,7 @@ def _symbols(kernels: Sequence[Kernel], codes: Sequence[bytes], index: dict[str,
 def _kernel_sections(
     kernel: Kernel, code: bytes, registers: int, index: dict[str, int], symbol: dict[str, int]
 ) -> list[Section]:
-    facts, layout, name = container(kernel.arch), kernel_layout(kernel.arch), kernel.name
+    facts, layout, name = conventions(kernel.arch), kernel_layout(kernel.arch), kernel.name
     barriers = barrier_count(kernel)
     attributes = _attributes(kernel, code, symbol[f".nv.constant0.{name}"])
     if facts.abi == NEW_ABI and barriers:
@@ -190,7 +190,7 @@ def _parameter_bytes(kernel: Kernel) -> int:
 
 
 def _attributes(kernel: Kernel, code: bytes, bank_symbol: int) -> list[Attribute]:
-    facts = container(kernel.arch)
+    facts = conventions(kernel.arch)
     attributes = [sized(Code.CUDA_API_VERSION, _CUDA_VERSION[facts.abi])]
     if size := _parameter_bytes(kernel):
         attributes.append(sized(Code.PARAM_CBANK, bank_symbol, size << 16 | kernel_layout(kernel.arch).parameter_base))
@@ -222,7 +222,7 @@ def _new_abi_sections(arch: Arch, index: dict[str, int]) -> list[Section]:
     return [
         tool_note.holding(_note(2000, tool)),
         target_note._replace(link=index[tool_note.name], info=index[".nv.compat"]).holding(_note(1000, target)),
-        Section(".nv.compat", type=SHT_NV_COMPAT, alignment=4).holding(bytes.fromhex(container(arch).compatibility)),
+        Section(".nv.compat", type=SHT_NV_COMPAT, alignment=4).holding(bytes.fromhex(conventions(arch).compatibility)),
     ]
 
 

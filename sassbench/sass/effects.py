@@ -83,7 +83,7 @@ def misaligned(instruction: Instruction, arch: Arch) -> tuple[int, str] | None:
         needs = f"{instruction.mnemonic} needs {field.count} registers here"
         if first % alignment:
             return field.operand, f"{needs}, starting at a multiple of {alignment}, and {field.file}{first} is not one"
-        if first + field.count > arch.facts("effects")["registers"][field.file]:
+        if first + field.count > arch.facts("opcodes")["registers"][field.file]:
             return field.operand, f"{needs}, and {field.file}{first + field.count - 1} does not exist"
     return None
 

@@ -47,11 +47,11 @@ def kernel_limits(arch: Arch) -> Limits:
 
 def highest_usable_register(arch: Arch) -> int:
     """Return the highest register that code may name: a kernel has to declare a few more than it uses."""
-    return kernel_limits(arch).registers - int(arch.facts("cubin")["container"]["spare_registers"]) - 1
+    return kernel_limits(arch).registers - int(arch.facts("cubin")["conventions"]["spare_registers"]) - 1
 
 
 def stack_pointer(arch: Arch) -> int:
-    return int(arch.facts("effects")["registers"]["stack_pointer"])
+    return int(arch.facts("opcodes")["registers"]["stack_pointer"])
 
 
 def round_up(value: int, multiple: int) -> int:

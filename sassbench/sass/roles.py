@@ -1,4 +1,4 @@
-"""Which operands of a form are read and written, and how wide each is. The data is arch/effects.toml."""
+"""Which operands of a form are read and written, and how wide each is. The data is arch/opcodes.toml."""
 
 import re
 from collections.abc import Iterator
@@ -42,6 +42,7 @@ class Roles:
     """What all instructions of one form have in common. Equal forms share one object, so it can key a cache."""
 
     fields: tuple[Field, ...] = ()
+    unit: str = ""  # unless the chip has a rule of its own
     memory: str = ""
     ordered: bool = False
     flow: str = ""
@@ -84,7 +85,7 @@ def flow_opcodes(arch: Arch) -> frozenset[str]:
 
 @cache
 def _rules(arch: Arch) -> dict[str, Facts]:
-    table = arch.facts("effects")["opcodes"]
+    table = arch.facts("opcodes")["opcodes"]
     return {opcode: rule for opcodes, rule in table.items() if opcodes != "basis" for opcode in opcodes.split()}
 
 
@@ -93,7 +94,7 @@ def _derived(instruction: Instruction, arch: Arch) -> Roles:
     runs = widths_of(instruction, rule["family"]) if rule and "family" in rule else {}
     if rule is None or runs is None:
         return NOT_UNDERSTOOD
-    widths = _widths(instruction, rule, arch.facts("effects")["sizes"])
+    widths = _widths(instruction, rule, arch.facts("opcodes")["sizes"])
     results = _result_count(instruction.operands, rule.get("writes", "PPRPP"))
     slots = iter(rule.get("slots", "abc"))
     fields: list[Field] = []
@@ -107,7 +108,8 @@ def _derived(instruction: Instruction, arch: Arch) -> Roles:
     flow = "exit" if instruction.mnemonic == "BPT.TRAP" else rule.get("flow", "")
     memory = rule.get("memory", "")
     ordered = rule.get("ordered", False) or bool(flow) or memory in ("store", "atomic")
-    return _shared(tuple(fields), memory, ordered, flow, aligned=not runs)
+    units = [rule["unit"], *(unit for name, unit in rule.get("variants", {}).items() if name in instruction.modifiers)]
+    return _shared(tuple(fields), units[-1], memory, ordered, flow, aligned=not runs)
 
 
 def _widths(instruction: Instruction, rule: Facts, sizes: Facts) -> dict[str, int]:

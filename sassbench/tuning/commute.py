@@ -9,7 +9,7 @@ from sassbench.sass.instruction import Instruction
 def swapped(instruction: Instruction, arch: Arch) -> Instruction | None:
     """With its first two sources, and their signs, exchanged."""
     operands = instruction.operands
-    allowed = arch.facts("effects")["commutative"].get(instruction.opcode)
+    allowed = arch.facts("opcodes")["commutative"].get(instruction.opcode)
     if allowed is None or not set(instruction.modifiers) <= set(allowed.split()):
         return None
     if any(operand.shape != "R" for operand in operands[:3]) or operands[1] == operands[2]:

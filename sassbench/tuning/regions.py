@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from sassbench.analysis.latency import bit_numbers, dependences
 from sassbench.analysis.usage import Usage
-from sassbench.sass.roles import roles_of
 
 _MOVABLE_UNITS = ("alu", "fma", "wide", "fp16", "fp16_f32", "fp16_mma", "fp64")
 _FENCE_UNITS = ("branch", "control")
@@ -31,7 +30,7 @@ def is_movable(usage: Usage, index: int) -> bool:
     control = instruction.control
     return (
         usage.profiles[index].unit in _MOVABLE_UNITS
-        and not roles_of(instruction, kernel.arch).ordered
+        and not usage.profiles[index].roles.ordered
         and not (control and (control.read is not None or control.write is not None))
         and index not in kernel.anchors
         and all(operand.kind != "label" for operand in instruction.operands)

@@ -10,12 +10,11 @@ from sassbench.analysis.rules import Standard
 from sassbench.analysis.scoreboards import unfinished
 from sassbench.analysis.timing import Prediction, predict_loop
 from sassbench.analysis.usage import Usage, usage_of
-from sassbench.cubin.container import container
+from sassbench.cubin.conventions import conventions
 from sassbench.errors import SassbenchError
 from sassbench.sass.control import Control
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.layout import kernel_limits, round_up
-from sassbench.sass.roles import roles_of
 from sassbench.tuning.banks import with_better_banks
 from sassbench.tuning.controls import with_controls
 from sassbench.tuning.kept import kept_positions
@@ -46,18 +45,17 @@ class Candidate(NamedTuple):
 def require_understood(kernel: Kernel) -> Usage:
     """Raises Unchanged unless every use of every register is in plain sight."""
     usage = usage_of(kernel, Standard.REWRITE)
-    described = zip(kernel.instructions, usage.profiles, strict=True)
+    described = list(zip(kernel.instructions, usage.profiles, strict=True))
     if unknown := sorted({each.opcode for each, profile in described if not profile.understood}):
         raise Unchanged(f"what {', '.join(unknown)} reads and writes, or when, is not fully known")
-    if rigid := sorted({each.opcode for each in kernel.instructions if not roles_of(each, kernel.arch).aligned}):
+    if rigid := sorted({each.opcode for each, profile in described if not profile.roles.aligned}):
         raise Unchanged(f"which registers {', '.join(rigid)} can take is not fully known")
     if not kernel.is_entry:
         raise Unchanged("it is a function, and its callers fix its registers")
     if not usage.flow.complete:
         raise Unchanged("it has a jump whose targets are not known")
     for block in usage.flow.blocks:
-        last = kernel.instructions[block.end - 1]
-        if block.leaves and roles_of(last, kernel.arch).flow == "call":
+        if block.leaves and usage.profiles[block.end - 1].roles.flow == "call":
             raise Unchanged("it calls code outside itself, whose use of registers is not known")
     if any(instruction.opcode == "USETMAXREG" for instruction in kernel.instructions):
         raise Unchanged("its warps trade registers as they run")
@@ -171,10 +169,10 @@ def _shared_memory_cycles(usage: Usage, number: int) -> int:
     """If no two lanes share a word. The model cannot see addresses, and so is kinder."""
     block = usage.flow.blocks[number]
     accesses = (index for index in range(block.start, block.end) if usage.profiles[index].unit == "shared")
-    fields = (roles_of(usage.kernel.instructions[index], usage.kernel.arch).fields for index in accesses)
+    fields = (usage.profiles[index].roles.fields for index in accesses)
     return WARPS * sum(max((field.count for field in own), default=1) for own in fields)
 
 
 def _usable_registers(kernel: Kernel) -> int:
     allocated = round_up(kernel.registers or 0, _REGISTER_GRANULE)
-    return min(allocated, kernel_limits(kernel.arch).registers) - container(kernel.arch).spare_registers
+    return min(allocated, kernel_limits(kernel.arch).registers) - conventions(kernel.arch).spare_registers

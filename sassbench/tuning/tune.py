@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sassbench.arch import ArchLike
-from sassbench.assembly.analyze import analysis_of
 from sassbench.assembly.assemble import load_kernels, with_kernels_replaced
 from sassbench.cubin.code import encode_kernel, register_count
 from sassbench.cubin.image import MAX_CUBIN_BYTES, is_binary
 from sassbench.cubin.replace import replace_kernels
 from sassbench.errors import AsmError, InputError
 from sassbench.files import Source, StrPath, content_of, require_distinct, require_writable, write_whole
+from sassbench.prediction.analyze import analysis_of
 from sassbench.results import Results
 from sassbench.sass.kernel import Kernel
 from sassbench.tuning.by_hand import register_map, renamed

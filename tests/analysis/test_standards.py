@@ -68,12 +68,34 @@ def scheduled(text, arch="90a"):
         ("--:-:0:Y:f DMMA.8x8x4 R8, R4, R6, R8; {}:-:-:-:2 DMMA.8x8x4 R8, R4, R6, R8", "01", "--", "scoreboard"),
         ("--:-:-:-:{} USEL UR4, UR5, URZ, UP0; --:-:-:-:5 VOTEU.ANY UP0, P1", 2, 1, "stall"),
         ("--:-:-:-:{} UISETP.GT.AND UP0, UPT, UR4, URZ, UPT; --:-:-:-:5 VOTEU.ANY UP0, P1", 7, 6, "stall"),
+        ("--:0:-:-:2 STS [RZ], R0; --:0:-:-:2 {}; --:-:-:-:4 DEPBAR.LE SB0, 0x1; --:-:-:-:5 MOV R0, RZ",
+         "STS [RZ], R9", "MUFU.EX2 RZ, R9", "scoreboard"),
+        ("--:0:-:-:2 {0}R4]; --:0:-:-:2 {0}R5]; --:-:-:-:4 DEPBAR.LE SB0, 0x1; --:-:-:-:5 MOV R4, RZ",
+         "LDS RZ, [", "LDC RZ, c[0x0][", "scoreboard"),
+        ("--:-:0:-:2 LDC R0, c[0x0][0x0]; --:-:0:-:2 LDC R1, c[0x0][0x4]; --:-:-:-:4 DEPBAR.LE SB0, {};"
+         "--:-:-:-:5 MOV R5, R0", "0x0", "0x1", "scoreboard"),
+        ("--:-:0:-:2 LDS R0, [RZ]; --:{}:-:2 LDS R1, [R9]; --:-:-:-:4 DEPBAR.LE SB0, 0x1; --:-:-:-:5 MOV R5, R0",
+         "-:0", "0:1", "scoreboard"),
+        ("--:-:2:-:2 LDS R0, [RZ]; --:-:-:-:4 DEPBAR {{{}}}; --:-:-:-:5 MOV R5, R0", 2, 1, "scoreboard"),
+        ("--:0:1:-:2 ATOM.E.ADD.STRONG.GPU P0, R0, desc[UR4][R2.64], R4; {}:-:-:-:5 @P0 EXIT",
+         "01", "--", "scoreboard"),
+        ("--:-:0:-:2 @P0 LDS R0, [RZ]; --:-:-:-:5 @{} MOV R1, R0", "!P0", "P0", "scoreboard"),
+        ("--:-:-:-:1 @P0 MOV R0, RZ; --:-:-:-:5 @{} MOV R1, R0", "!P0", "P0", "stall"),
         ("--:-:-:-:{} WARPSYNC.ALL", 5, 1, "cannot tell"),
         ("--:-:-:Y:{} ERRBAR", 0, 5, "cannot tell"),
     ],
 )  # fmt: skip
 def test_one_change_makes_safe_code_unsafe(text, safe, unsafe, kind):
     assert (kinds(text.format(safe)), kinds(text.format(unsafe))) == ([], [kind])
+
+
+def test_a_wait_in_the_next_cycle_does_not_stand_for_a_stall():
+    text = "--:-:0:-:{} DADD R4, R8, R8; 01:-:-:-:1 NOP; --:-:-:-:5 MOV R0, R4"
+    assert (kinds(text.format(2), 80), kinds(text.format(1), 80)) == ([], ["stall"])
+
+
+def test_copies_that_nothing_waits_for_are_no_hazard():
+    assert kinds(f"{COPY}; --:-:0:-:1 LDGDEPBAR") == []
 
 
 def test_only_the_blocking_barrier_of_older_chips_frees_the_registers_of_a_store():
@@ -147,6 +169,33 @@ def test_distances_on_blackwell(arch, first, second, cycles):
 def test_the_scheduler_waits_where_no_register_is_shared(first, then):
     earlier, later, *_ = scheduled(f"{first}; {then}")
     assert {earlier.read, earlier.write} & set(later.waits)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "LDS R0, [RZ]; MOV R5, RZ; --:-:-:-:5 MOV R1, R0",
+        "LDS R0, [RZ]; --:-:-:-:5 MOV R1, R0",
+        "STS [RZ], R0; --:-:-:-:5 MOV R0, RZ",
+        "HMMA.16816.F32 R4, R8, R12, R4; --:-:-:-:1 MOV R1, R4",
+        "--:-:-:-:1 ISETP.GT.AND P0, PT, R0, RZ, PT; @P0 MOV R1, R4",
+        f"{ACQUIRE}; --:-:-:-:5 CCTL.IVALL",
+        "MOV R0, RZ; ERRBAR; MOV R1, R0",
+    ],
+)
+def test_the_scheduler_protects_prefixed_lines_and_leaves_them_as_written(text):
+    assert kinds(text) == []
+    written = [parse_instruction(line).control for line in text.split(";") if ":" in line]
+    assert set(written) <= set(scheduled(text))
+
+
+def test_the_scheduler_waits_for_everything_around_what_it_does_not_understand():
+    load, move, unknown, after, _ = scheduled("LDS R0, [RZ]; MOV R1, RZ; TXD R6, R2, R2, R4, UR4, 0x0, 1D; MOV R9, RZ")
+    assert (load.write in unknown.waits, unknown.write in after.waits, move.stall >= 11) == (True, True, True)
+
+
+def test_the_scheduler_lets_a_commit_be_counted_before_the_wait():
+    assert scheduled("LDGDEPBAR; DEPBAR.LE SB0, 0x0")[0].stall == 2
 
 
 def test_the_scheduler_lets_results_land_before_a_call():

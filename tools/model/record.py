@@ -15,8 +15,8 @@ from sassbench.cubin.read import read_kernels
 from sassbench.device.gpu import Gpu
 from sassbench.device.job import Binary, Buffer, Job, Launch, Outcome, Pointer, u32
 from sassbench.probes.harness import WARP
-from sassbench.probes.measure.kernel import Run, prepare
 from sassbench.probes.target import Target, typical_device
+from sassbench.snippets.kernel import Run, prepare
 
 LOOPS = Path(__file__).with_name("loops.cu")
 _BATCH = 200

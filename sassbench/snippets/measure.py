@@ -16,13 +16,13 @@ from sassbench.device.job import Outcome
 from sassbench.errors import InputError, SassbenchError
 from sassbench.probes.bench import open_bench
 from sassbench.probes.harness import WARP
-from sassbench.probes.measure.kernel import FULL_RATE_INSTRUCTIONS, prepare, require_measurable
 from sassbench.probes.probe import Experiment, Point, Reading
 from sassbench.probes.runner import Progress, Runner
 from sassbench.probes.target import Target
 from sassbench.results import Params, Results, Row
 from sassbench.sass.control import Control
 from sassbench.sass.syntax import format_instruction
+from sassbench.snippets.kernel import FULL_RATE_INSTRUCTIONS, prepare, require_measurable
 
 NAME = "measure"
 CYCLES = "cycles_per_iteration"

@@ -16,13 +16,13 @@ from sassbench.cubin.write import write_cubin
 from sassbench.device.job import Buffer, Job, Launch, Outcome, Pointer
 from sassbench.errors import AsmError, InputError
 from sassbench.probes.harness import RECORDS, WARP, Timed
-from sassbench.probes.measure.registers import Registers, plan_registers
 from sassbench.probes.probe import Experiment, Reading, WrongResult
 from sassbench.probes.target import Program, Target
 from sassbench.sass.effects import effects, highest_register
 from sassbench.sass.instruction import Instruction, Register, branch_target, label_operand
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.syntax import problem_at
+from sassbench.snippets.registers import Registers, plan_registers
 
 MAX_INSTRUCTIONS = 16_384
 FULL_RATE_INSTRUCTIONS = 1024  # straight-line code that the instruction caches deliver with no delay

@@ -11,7 +11,7 @@ CODE_ALIGNMENT = 128
 OLD_ABI, NEW_ABI = 7, 8
 
 
-class Container(NamedTuple):
+class Conventions(NamedTuple):
     abi: int
     flags: int
     spare_registers: int
@@ -27,6 +27,6 @@ class Container(NamedTuple):
 
 
 @cache
-def container(arch: Arch) -> Container:
-    facts = arch.facts("cubin")["container"]
-    return Container(*(facts[name] for name in Container._fields))
+def conventions(arch: Arch) -> Conventions:
+    facts = arch.facts("cubin")["conventions"]
+    return Conventions(*(facts[name] for name in Conventions._fields))

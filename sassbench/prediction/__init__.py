@@ -1,0 +1,1 @@
+"""Answers from the timing model and the instruction table, which need no GPU."""
