@@ -71,9 +71,10 @@ def find_doubts(kernel: Kernel, hazards: Iterable[Hazard], most: int = MAX_HAZAR
     unusual = (
         (index, f"this is less than the compiler gives, and may not be enough: it {message}")
         for index, message in chain(*_timing_findings(usage, most).values())
-        if index not in known
     )
-    doubts = ((index, f"{CANNOT_TELL}: {why}") for index, why in chain(_unfollowed(usage), unusual))
+    doubts = (
+        (index, f"{CANNOT_TELL}: {why}") for index, why in chain(_unfollowed(usage), unusual) if index not in known
+    )
     return _located(kernel, {CANNOT_TELL: doubts}, most)
 
 
@@ -168,8 +169,15 @@ def _missing_exits(usage: Usage) -> Iterator[Finding]:
         block = blocks[number]
         if block.falls_off:
             yield block.end - 1, "a path runs past the end of the kernel: add an EXIT"
+        elif block.leaves and _jumps_to_no_line(usage.kernel, block.end - 1):
+            yield block.end - 1, "it jumps to an address outside the kernel"
         elif number in endless and min(block.successors) <= number and (0 in endless or not _is_trap(usage, number)):
             yield block.end - 1, "no path leads from this loop to an EXIT"
+
+
+def _jumps_to_no_line(kernel: Kernel, index: int) -> bool:
+    instruction = kernel.instructions[index]
+    return instruction.opcode == "BRA" and index not in kernel.relocated and instruction.operands[-1].kind == "number"
 
 
 def _is_trap(usage: Usage, number: int) -> bool:

@@ -21,7 +21,7 @@ from sassbench.sass.syntax import format_instruction
 NAME = "analyze"
 CYCLES = "cycles_per_iteration"
 _MOST_WARPS = 64
-_WHOLE_KERNEL = re.compile(r"^\s*\.kernel\b|^[^/#\n]*\bEXIT\b", re.MULTILINE | re.IGNORECASE)
+_WHOLE_KERNEL = re.compile(r"^\s*\.kernel\b|^[ \t]*+(?:/\*\w+\*/)?+[^/#\n]*\bEXIT\b", re.MULTILINE | re.IGNORECASE)
 _LEAST_LOSS = 0.05  # cycles; less is not shown
 
 

@@ -12,6 +12,7 @@ from sassbench.sass.directives import PLACE_MARKS, Draft, apply_directive
 from sassbench.sass.instruction import RAW, WORD_BYTES, Instruction, branch_target, label_operand
 from sassbench.sass.kernel import DEFAULT_NAME, KERNEL_NAME, MAX_INSTRUCTIONS, START, Kernel, Variable, label_at
 from sassbench.sass.names import Names
+from sassbench.sass.pasted import in_native_dialect
 from sassbench.sass.statements import MAX_PROBLEMS, plain_text, refuse_too_many, statements, too_many
 from sassbench.sass.syntax import parse_instruction, problem_at
 
@@ -36,6 +37,7 @@ def read_source(
     """What could be read, and what could not, so that a caller can add its own problems to the list."""
     text = plain_text(text, file)
     refuse_too_many(text, file, MAX_INSTRUCTIONS)
+    text = in_native_dialect(text, file)
     reader = _Reader(arch, file, name or DEFAULT_NAME)
     for line, indent, statement in statements(text, file):
         try:

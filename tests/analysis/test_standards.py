@@ -94,6 +94,18 @@ def test_a_wait_in_the_next_cycle_does_not_stand_for_a_stall():
     assert (kinds(text.format(2), 80), kinds(text.format(1), 80)) == ([], ["stall"])
 
 
+def test_a_missing_wait_names_the_other_instruction_and_the_cure():
+    def message(text):
+        return check(f"{text};\n--:-:-:-:5 EXIT;".encode())[0].message.partition(": ")[2]
+
+    assert message("--:-:3:-:2 LDS R0, [RZ];\n--:-:-:-:5 MOV R1, R0") == (
+        "reads R0 before LDS on line 1 has written it: wait for scoreboard 3"
+    )
+    assert message(f"--:-:-:-:2 {ACQUIRE};\n--:-:-:-:5 CCTL.IVALL") == (
+        "may run before LDG on line 1 has finished: give that instruction a write scoreboard and wait for it"
+    )
+
+
 def test_copies_that_nothing_waits_for_are_no_hazard():
     assert kinds(f"{COPY}; --:-:0:-:1 LDGDEPBAR") == []
 

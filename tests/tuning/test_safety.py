@@ -98,3 +98,21 @@ def test_a_reader_stays_below_the_wait_for_its_producer(arch, producer):
 def test_what_cannot_be_proven_is_not_touched(arch, text, reason):
     with pytest.raises(Unchanged, match=reason):
         require_understood(kernel(text, arch))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("MOV R0, RZ", "MOV R0, RZ; NOP", "control flow differs"),
+        ("a: NOP; b: NOP; @P0 BRA a", "a: NOP; b: NOP; @P0 BRA b", "control flow differs"),
+        ("NOP; a: NOP", "a: NOP; NOP", "control flow differs"),
+        ("MOV R0, 0x1", "MOV R0, 0x2", "not the instruction that it was"),
+    ],
+)
+def test_the_proof_refuses_other_code(old, new, reason):
+    assert reason in refutation(kernel(old), kernel(new), range(len(kernel(old).instructions)))
+
+
+def test_the_proof_lets_plain_arithmetic_move_and_stall_less():
+    old = kernel("--:-:-:-:2 MOV R0, RZ; --:-:-:-:2 MOV R1, RZ")
+    assert refutation(old, changed(old, 0, stall=1).reordered([1, 0, 2]), [1, 0, 2]) is None

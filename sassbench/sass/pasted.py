@@ -1,0 +1,94 @@
+"""Turn a listing from cuobjdump, nvdisasm, Triton or CuAssembler into the native dialect, line for line."""
+
+import re
+
+from sassbench.errors import AsmError, Problem
+from sassbench.sass.control import MAX_STALL, Control
+
+_HEX_WORD = r"/\* ?0x(?P<{}>[0-9a-fA-F]{{16}}) ?\*/"
+_ADDRESS = r"/\*(?P<address>[0-9a-fA-F]{4,})\*/"
+_START = rf"^(?P<start>[ \t]*+(?:{_ADDRESS}[ \t]*+)?+)"
+_UNPREFIXED = r"(?P<code>[@A-Z](?![\w.$]*+[ \t]*+:)[^;\n]*+;)"
+_WITH_WORDS = re.compile(
+    rf"{_START}{_UNPREFIXED}[ \t]*+{_HEX_WORD.format('low')}(?P<gap>\s*+){_HEX_WORD.format('high')}", re.MULTILINE
+)
+_FIRST_ANNOTATION = r"(?:&[a-z_]+=|\?(?:trans|[A-Z]{4}|OFF))"
+_ANNOTATED = re.compile(rf"{_START}(?P<code>[@A-Z][^;&?\n#/]*+)(?P<notes>{_FIRST_ANNOTATION}[^;\n]*+);", re.MULTILINE)
+_ANNOTATION = re.compile(
+    r"\s*(?:&(?P<side>wr|rd)=0x(?P<scoreboard>[0-5])|&req=\{(?P<waits>[0-5, ]*)\}"
+    r"|\?trans(?P<stall>[0-9]+)|\?WAIT(?P<yielding>[0-9]+)_END_GROUP|\?(?P<drain>OFF_DECK_DRAIN|DRAIN))\s*"
+)
+_HEADERS = (
+    (re.compile(r"^[ \t]*code for (sm_\w+)[ \t]*$", re.MULTILINE), r".arch \1"),
+    (re.compile(r"^[ \t]*Function ?: ?([A-Za-z_$][\w.$]*)[ \t]*$", re.MULTILINE), r".kernel \1"),
+    (re.compile(r"^[ \t]*(?:\.target\s|\.headerflags\s|\.{5}|Fatbin \w+ code:|={5}|compressed$).*", re.MULTILINE), ""),
+    (re.compile(r"^(?:arch|code version|host|compile_size|producer|identifier|ptxasOptions) =.*", re.MULTILINE), ""),
+)
+_OLD_PREFIX = re.compile(r"\[[-R]{4}:(?=B)")
+_JUMP = r"\b(?:BRA|BSSY|CALL\.REL)\b[^;\n]*?"
+_NUMERIC_JUMP = re.compile(rf"({_JUMP})\b0x([0-9a-fA-F]+)(?= *;)")
+_ADDRESSED_LINE = re.compile(rf"^[ \t]*+(?:\[B[^\]\n]*\][ \t]*+)?{_ADDRESS}", re.MULTILINE)
+_KERNEL_START = re.compile(r"^(?=[ \t]*\.(?:kernel|function)\s)", re.MULTILINE)
+
+
+def in_native_dialect(text: str, file: str) -> str:
+    """Native text comes back unchanged. Raises AsmError where a control code cannot be read."""
+    if "Function" in text and _HEADERS[1][0].search(text):
+        for pattern, replacement in _HEADERS:
+            text = pattern.sub(replacement, text)
+    if "/* 0x" in text or "/*0x" in text:
+        text = _WITH_WORDS.sub(_with_prefix_of_words, text)
+    if "?" in text or "&" in text:
+        text = _ANNOTATED.sub(lambda match: _with_prefix_of_annotations(match, file), text)
+    if ":B" in text:
+        text = _OLD_PREFIX.sub("     [", text)
+    if "/*" in text and _NUMERIC_JUMP.search(text):
+        text = "".join(map(_with_labels, _KERNEL_START.split(text)))
+    return text
+
+
+def _refusal(match: re.Match[str], file: str, message: str) -> AsmError:
+    return AsmError([Problem(message, file, match.string.count("\n", 0, match.start()) + 1)])
+
+
+def _with_prefix_of_words(match: re.Match[str]) -> str:
+    """The control code is in the second of an instruction's two hex words."""
+    return f"{match['start']}{Control.of_word(int(match['high'], 16) << 64)} {match['code']}{match['gap']}"
+
+
+def _with_prefix_of_annotations(match: re.Match[str], file: str) -> str:
+    if unknown := _ANNOTATION.sub("", match["notes"]):
+        raise _refusal(match, file, f"cannot read the annotation '{unknown[:40]}'")
+    control = Control(stall=MAX_STALL + 1)
+    for note in _ANNOTATION.finditer(match["notes"]):
+        if note["side"] == "wr":
+            control = control._replace(write=int(note["scoreboard"]))
+        elif note["side"] == "rd":
+            control = control._replace(read=int(note["scoreboard"]))
+        elif note["waits"] is not None:
+            control = control._replace(wait=sum(1 << int(digit) for digit in set(note["waits"]) if digit.isdigit()))
+        else:
+            control = control._replace(stall=int(note["stall"] or note["yielding"] or 0), yields=not note["stall"])
+    if control.stall > MAX_STALL:
+        raise _refusal(match, file, f"its annotations need a stall of at most {MAX_STALL}, such as ?trans1")
+    return f"{match['start']}{control} {match['code'].rstrip()} ;"
+
+
+def _with_labels(kernel: str) -> str:
+    """In an excerpt, or after an edit, a jump's address means the line whose comment has it, not a count of lines."""
+    addresses = [int(match["address"], 16) for match in _ADDRESSED_LINE.finditer(kernel)]
+    known = set(addresses)
+    if len(known) < len(addresses):  # lines have been copied, so the comments no longer name places
+        return kernel
+    targets = {int(address, 16) for _, address in _NUMERIC_JUMP.findall(kernel)}
+    is_excerpt = bool(addresses) and addresses[0] > 0
+
+    def labelled(match: re.Match[str]) -> str:
+        address = int(match["address"], 16)
+        return f".L_at_{address:x}: {match[0]}" if address in targets else match[0]
+
+    def by_label(match: re.Match[str]) -> str:
+        address = int(match[2], 16)
+        return f"{match[1]}`(.L_at_{address:x})" if address in known or is_excerpt else match[0]
+
+    return _NUMERIC_JUMP.sub(by_label, _ADDRESSED_LINE.sub(labelled, kernel))
