@@ -50,7 +50,18 @@ _MATRIX_STEPS = tuple(
     for text in _PRODUCTS
     for names in ("IN c OUT e", "b IN e OUT")
 )
+# These add to their own results, as the products of a GEMM do.
+_ACCUMULATIONS = tuple(
+    "mma.sync.aligned." + re.sub(r"(\{D.*?\})(.*)\{C.*", r"\1\2\1;", text).translate(str.maketrans("ADE", "ayx"))
+    for text in _PRODUCTS
+)
 _SINKS = (
+    "mov.b64 v, {IN, b}; ld.global.b32 OUT, [v];",
+    "mov.b64 v, {b, IN}; ld.global.b32 OUT, [v];",
+    "mov.b64 v, {b, c}; mad.wide.u32 w, IN, b, v; ld.global.b32 OUT, [w];",
+    "atom.global.add.u32 OUT, [g], IN;",
+    "atom.global.cas.b32 OUT, [g], b, IN;",
+    "atom.shared.cas.b32 OUT, [t], b, IN;",
     "mbarrier.init.shared.b64 [b], IN;",
     "mbarrier.init.shared.b64 [IN], 1;",
     "mbarrier.arrive.expect_tx.shared.b64 _, [b], IN;",
@@ -96,6 +107,8 @@ def _pairs() -> Iterator[str]:
             yield f"{_from_to(first, 'a', 'y')} setp.lt.s32 p, c, 9; @p {_from_to(second, 'c', 'y')}"
     for first, second in (*product(_MATRIX_STEPS, _STEPS + _MATRIX_STEPS), *product(_STEPS, _MATRIX_STEPS[:4])):
         yield _from_to(first, "a", "x") + _from_to(second, "x", "y")
+    for first, second in product(_ACCUMULATIONS, repeat=2):
+        yield f"ld.global.v4.b32 {{y, f, i, x}}, [g+16]; {first} {second}"
     for step, sink in product(_STEPS, _SINKS):
         yield _from_to(step, "a", "x") + _from_to(sink, "x", "y")
     for step, comparison in product(_STEPS, _COMPARISONS):

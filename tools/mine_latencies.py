@@ -1,11 +1,11 @@
-"""Rewrite arch/compiler_distances.csv: where ptxas, in the kernels of tools/chains.py, always leaves more cycles
-between two instructions than arch/latency.toml lists. The scheduler and the tuner then leave as many.
+"""Rewrite arch/compiler_distances.csv: where ptxas always leaves more cycles between two instructions than
+arch/latency.toml lists. The scheduler and the tuner then leave as many.
 
 The opposite fault, a rule that ptxas does not keep, shows as a finding of `sassbench check --strict`.
 """
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -21,8 +21,12 @@ from sassbench.arch import Arch, known_archs
 from sassbench.cubin.read import read_kernels
 from sassbench.sass.batches import controls_of
 from sassbench.sass.kernel import Kernel
+from sassbench.toolchain.nvrtc import compile_cuda
+from tools.campaign.generator import cuda_source, features_of
 from tools.chains import chain_bodies, compiled
+from tools.older_compiler import through_ptx
 
+_OLDEST_OF_NVRTC = Arch(75)
 _HORIZON = 40  # cycles; above every fixed latency
 _PACING = 2  # ptxas leaves this much between any two instructions of one pipe
 
@@ -35,6 +39,23 @@ class Link(NamedTuple):
     first: str
     second: str
     listed: int
+
+
+def corpora(ptxas: Path, arch: Arch) -> tuple[Sequence[Kernel], Sequence[Kernel]]:
+    """Return the kernels of tools/chains.py, and those together with one for each feature of the campaign.
+
+    The first keeps apart instructions that share a unit but not a distance. The second has more kinds of dependence.
+    """
+    chains = read_kernels(compiled(chain_bodies(), ptxas, arch))
+    sources = [cuda_source(seed, [feature]) for seed, feature in enumerate(features_of(arch))]
+    build = partial(through_ptx, ptxas=ptxas) if arch < _OLDEST_OF_NVRTC else compile_cuda
+    return chains, [*chains, *(kernel for source in sources for kernel in read_kernels(build(source, arch=arch)))]
+
+
+def forced_distances(*samples: Iterable[Kernel]) -> dict[Link, int]:
+    """Return the shortest distance that ptxas is forced to leave, from the sample in which that is longest."""
+    found = [each for sample in samples for each in shortest_distances(sample, only_forced=True).items()]
+    return dict(sorted(found))
 
 
 def shortest_distances(kernels: Iterable[Kernel], *, only_forced: bool) -> dict[Link, int]:
@@ -68,8 +89,8 @@ def _sightings(usage: Usage) -> Iterator[tuple[Link, int, bool]]:
 
 
 def _rows(ptxas: Path, arch: Arch) -> list[tuple[object, ...]]:
-    seen = shortest_distances(read_kernels(compiled(chain_bodies(), ptxas, arch)), only_forced=True)
-    return [(arch.number, *link[:-1], cycles) for link, cycles in sorted(seen.items()) if cycles > link.listed]
+    seen = forced_distances(*corpora(ptxas, arch))
+    return [(arch.number, *link[:-1], cycles) for link, cycles in seen.items() if cycles > link.listed]
 
 
 @click.command(help=__doc__)

@@ -72,7 +72,7 @@ def short_gaps(usage: Usage, stalls: Sequence[int]) -> Iterator[Pair]:
                 other = 0 if unit in _NO_GAP_UNITS or opcode == "NOP" else gaps.get("other", 0)
                 if cycles < (needed := gaps.get(opcode, gaps.get(unit, other))):
                     yield Pair((*path, index), cycles, Dependence(needed, GAP, 0, profile.unit, unit))
-                if cycles + stalls[index] < max(gaps.values()):
+                if cycles + stalls[index] < max(gaps.values()) and gaps.get(opcode) != 0:
                     paths.append((*path, index))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -10,12 +11,11 @@ from sassbench.arch import as_arch
 from sassbench.assembly.check import Checked
 from sassbench.cubin.read import read_kernels
 from sassbench.toolchain.nvdisasm import find_nvdisasm
-from tests.cubin.compilers import PTXAS_12, cuda12, cuda13
+from tests.cubin.compilers import PTXAS_12, cuda13
 from tools.campaign.generator import cuda_source, features_of
-from tools.chains import chain_bodies, compiled
 from tools.check_effects import disagreement, life_ranges, marked_instructions
 from tools.derive.ptx import ORDINARY, SEEDS, compile_seeds
-from tools.mine_latencies import shortest_distances
+from tools.mine_latencies import corpora, forced_distances, shortest_distances
 
 ARCHS = ["70", "75", "80", "86", "89", "90a", "100", "120"]
 slow = pytest.mark.slow
@@ -44,18 +44,18 @@ def assert_silent_and_as_well_scoreboarded(theirs):
 @pytest.mark.skipif(not PTXAS_12, reason="CUDA 12's ptxas is not installed")
 @pytest.mark.parametrize("arch", ARCHS)
 def test_where_each_kind_of_instruction_feeds_each_other(arch):
-    theirs = read_kernels(compiled(chain_bodies(), PTXAS_12, as_arch(arch)))
+    chains, theirs = corpora(Path(PTXAS_12), as_arch(arch))
     assert len(theirs) > 1000
     ours = shortest_distances(assert_silent_and_as_well_scoreboarded(theirs), only_forced=False)
-    least = shortest_distances(theirs, only_forced=True)
+    least = forced_distances(chains, theirs)
     assert len(least) > 50
     assert {link: (ours[link], cycles) for link, cycles in least.items() if ours.get(link, cycles) < cycles} == {}
 
 
-@pytest.mark.parametrize("arch", [arch if arch in ("75", "90a") else pytest.param(arch, marks=slow) for arch in ARCHS])
+@pytest.mark.parametrize("arch", ["75", "90a"])
 def test_on_every_feature_of_the_campaign(arch):
     sources = [cuda_source(seed, [feature]) for seed, feature in enumerate(features_of(as_arch(arch)))]
-    images = [cuda12(arch, source) if arch == "70" else cuda13(arch, source=source) for source in sources]
+    images = [cuda13(arch, source=source) for source in sources]
     assert_silent_and_as_well_scoreboarded([kernel for image in images for kernel in read_kernels(image)])
 
 

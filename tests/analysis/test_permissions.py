@@ -177,6 +177,12 @@ def distances():
         *("DADD R12, R8, R30", "HMMA.16816.F32 R12, R8, R30, RZ", "STS.64 [R4], R8", "POPC R12, R8"),
     )
     pairs = list(product(producers, consumers))
+    for accumulation in (
+        *("IMMA.8816.S8.S8 {}, R24.ROW, R28.COL, {}", "IMMA.16816.S8.S8 {}, R24.ROW, R28.COL, {}"),
+        *("IMMA.16832.S8.S8 {}, R24.ROW, R28.COL, {}", "HMMA.1688.F32 {}, R24, R28, {}"),
+        *("HMMA.16816.F32 {}, R24, R28, {}", "HMMA.1688.F32.TF32 {}, R24, R28, {}"),
+    ):
+        pairs.append((accumulation.format("R8", "RZ"), accumulation.format("R12", "R8")))
     tests = "ISETP.LE.AND P0, PT, R8, RZ, PT", "DSETP.GT.AND P0, PT, R24, R26, PT"
     pairs += product(tests, ("SEL R12, R13, R14, P0", "@P0 FADD R12, R13, R14", "@P0 STS [R4], R8"))
     pairs += product(("UIADD3 UR8, UR9, 0x4, URZ", "R2UR UR8, R4"), ("IADD3 R12, R13, UR8, RZ",))

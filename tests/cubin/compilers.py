@@ -12,12 +12,12 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from cuda.bindings import nvrtc
 from elftools.elf.elffile import ELFFile
 
 from sassbench.arch import as_arch
 from sassbench.toolchain.nvdisasm import find_nvdisasm
 from sassbench.toolchain.nvrtc import compile_cuda
+from tools.older_compiler import through_ptx
 
 KERNELS = Path(__file__).with_name("kernels.cu").read_text()
 PTXAS_12 = shutil.which("ptxas", path=os.pathsep.join(f"{folder}/nvidia/cuda_nvcc/bin" for folder in sys.path))
@@ -34,20 +34,7 @@ def cuda12(arch, source=KERNELS):
     """ELF ABI 7, up to sm_90."""
     if not PTXAS_12:
         pytest.skip("CUDA 12's ptxas is not installed")
-    ptx = re.sub(r"\.version .*\n\.target .*", f".version 8.7\n.target sm_{arch}", _ptx(source))
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "k.ptx").write_text(ptx)
-        subprocess.run([PTXAS_12, f"-arch=sm_{arch}", "k.ptx", "-o", "k.cubin"], cwd=folder, check=True)
-        return Path(folder, "k.cubin").read_bytes()
-
-
-@cache
-def _ptx(source):
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"k.cu", 0, [], [])
-    assert nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_75"]) == (0,)
-    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
-    nvrtc.nvrtcGetPTX(program, ptx)
-    return ptx.rstrip(b"\0").decode()
+    return through_ptx(source, Path(PTXAS_12), as_arch(arch))
 
 
 def nvdisasm_text(cubin, arch, *options):
