@@ -73,7 +73,7 @@ class Profile:
     late_reads: int  # the register files that it reads some time after it issues
     posts: int  # the orders in which it comes first
     awaits: int  # those in which it comes second; ALL_BITS if nothing may be unfinished when it issues
-    clears: int  # those whose waiting it does by itself
+    clears: int  # those that end at it
     minimum_stall: int
     gaps: tuple[tuple[str, int], ...]  # the fewest cycles until the next instruction of an opcode or unit
     enforces_stalls: bool  # whether less than those two breaks this standard

@@ -152,7 +152,8 @@ def _through(
             for pending, clash in conflicts(usage, index, state, trust_order=True):
                 state[pending] &= ~clash
             unwritten, busy, covers, guards = _summary(state)
-        if (profile.clears or profile.queues.at_issue) and not usage.guards[index]:
+        supersedes = profile.clears & profile.posts
+        if supersedes or ((profile.clears or profile.queues.at_issue) and not usage.guards[index]):
             state = _after_barrier(_caught_up(state, issued), profile)
         if profile.scoreboarded and (not control.drains or profile.unit == WARPGROUP):
             issue = (reading, writing, _, _), late, late_written = _issue(usage, index, control)

@@ -66,7 +66,8 @@ def _written_cases() -> Iterator[Case]:
         return Case(f"{name} {options}".strip(), partial(_from_cuda, source, options.split(), entry, *launch))  # type: ignore[arg-type]
 
     small = Data("f32", 1 << 22), Data("out", 8_650_752), u32(24)
-    for name in "acquire", "async_copy", "cluster", "overwrite_after_barrier", "recursion", "store_then_barrier":
+    barriers = "cluster", "split_cluster_barrier", "overwrite_after_barrier", "store_then_barrier"
+    for name in "acquire", "async_copy", "recursion", *barriers:
         yield from (case(name, options, "k", 1056, 256, small) for options in ("", "-G"))
     yield case("linked_call", "-rdc=true", "k", 1056, 256, small)
     m, n, k = 4224, 4096, 1024
