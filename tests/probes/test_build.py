@@ -38,6 +38,14 @@ def test_every_probe_builds_and_nvdisasm_reads_it_as_written(arch, tmp_path):
     assert [(ours.text, text) for ours, text in pairs if outline(ours) != outline(parse_instruction(text))] == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", [75, 90])
+def test_every_form_of_the_instruction_table_builds_or_is_skipped(arch, tmp_path):
+    built = sassbench.build("instructions", tmp_path, arch=arch, axes={"instructions.part": "forms"})
+    assert built.failures == []
+    assert len(built.cubins) > 400
+
+
 def test_the_cuda_twins_compile_where_sass_is_not_chosen(tmp_path):
     axes = {
         "reg_bankconflict.op": "FFMA",
