@@ -7,7 +7,7 @@ INTERRUPTED_EXIT_CODE = 130
 
 
 class SassbenchError(Exception):
-    """Something failed in a way that one message explains."""
+    """The base class of the failures that one message explains to the user."""
 
     exit_code = 1
 
@@ -19,7 +19,7 @@ class InputError(SassbenchError):
 
 
 class NoGpuError(SassbenchError):
-    """A GPU was needed and none fits."""
+    """The work needs a GPU, and no suitable one is available."""
 
     exit_code = 3
 

@@ -1,4 +1,4 @@
-"""Users' files and the package's own data: read within a limit, write whole or not at all."""
+"""Read users' files within a size limit, write them atomically, and locate the package's own data."""
 
 import os
 import stat
@@ -16,7 +16,7 @@ DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
 
 def read_bytes(path: StrPath, limit: int) -> bytes:
-    """The file's content, refused if it is longer than `limit` bytes."""
+    """Return the file's content. Raises InputError if it is unreadable or longer than `limit` bytes."""
     try:
         with Path(path).open("rb") as file:
             data = file.read(limit + 1)
@@ -89,7 +89,7 @@ def write_whole(path: StrPath, content: bytes | str) -> None:
 
 
 def make_folder(path: StrPath) -> Path:
-    """The folder, made if need be, once it is known to be writable."""
+    """Create the folder if it is missing, check that it is writable, and return its path."""
     try:
         Path(path).mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -99,7 +99,7 @@ def make_folder(path: StrPath) -> Path:
 
 
 def _is_stream(path: Path) -> bool:
-    """A device or a pipe, such as /dev/null, must be written to and never replaced."""
+    """Return whether the path is a device or a pipe, such as /dev/null, which must be written to and never replaced."""
     return path.is_char_device() or path.is_fifo()
 
 

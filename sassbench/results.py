@@ -24,7 +24,7 @@ Status = Literal["ok", "skipped", "unresolved", "failed"]
 
 @dataclass(frozen=True)
 class Row:
-    """One figure. A point that gave none has the value None, and a status and a reason that say why."""
+    """One measured or predicted figure. If there is none, `value` is None, and `status` and `reason` say why."""
 
     probe: str
     params: Params
@@ -45,7 +45,7 @@ class Row:
 
     @property
     def key(self) -> tuple[str, tuple[tuple[str, Scalar], ...], str]:
-        """What is unique in a run."""
+        """Return the probe, params and metric, which identify the row within a run."""
         return self.probe, tuple(sorted(self.params.items())), self.metric
 
     def has(self, **params: Scalar) -> bool:
@@ -67,24 +67,24 @@ class Results:
 
     @property
     def runs(self) -> list["Results"]:
-        """One for each GPU."""
+        """Return a separate run for each GPU."""
         return [replace(self, other_runs=()), *self.other_runs]
 
     @property
     def is_predicted(self) -> bool:
-        """No row is measured. A snippet's result holds its prediction beside its measurement."""
+        """Return whether every row is predicted. A snippet's result can mix its prediction with its measurement."""
         return {row.source for row in self.rows} == {"predicted"}
 
     @property
     def card(self) -> str:
-        """Such as "node7 GPU 0"."""
+        """Return a name for the GPU by host and index, such as "node7 GPU 0"."""
         if self.device is None:
             return "predicted" if self.is_predicted else "unknown GPU"
         return f"{self.device.get('host', '')} GPU {self.device.get('index', 0)}".strip()
 
     @property
     def heading(self) -> str:
-        """Whether the figures were measured, and on what."""
+        """Return a line that says whether the figures were measured or predicted, and for which GPU."""
         archs = ", ".join(dict.fromkeys(f"sm_{row.arch}" for row in self.rows if row.arch))
         if self.is_predicted:
             return f"Predicted for {archs}, not measured: {self.not_measured}".removesuffix(": ")
@@ -98,7 +98,7 @@ class Results:
         return list(dict.fromkeys(row.probe for row in self.rows))
 
     def select(self, probe: str | None = None, metric: str | None = None, **params: Scalar) -> list[Row]:
-        """The rows of that probe and metric whose params include these."""
+        """Return the rows of this probe and metric whose params include the given ones."""
         return [
             row
             for row in self.rows
@@ -106,7 +106,7 @@ class Results:
         ]
 
     def to_json(self) -> str:
-        """One row a line, so that a file reads well in a diff."""
+        """Return the results as JSON with one row a line, so that a file reads well in a diff."""
         head = {"format": FORMAT} | {name: value for name, value in vars(self).items() if name not in _LISTS}
         rows = ",\n".join(json.dumps(_stored(row), allow_nan=False) for row in self.rows)
         others = ",".join(run.to_json() for run in self.other_runs)
@@ -114,7 +114,7 @@ class Results:
         return f'{json.dumps(head, indent=1)[:-2]},\n "rows": [\n{rows}\n]{tail}}}\n'
 
     def to_csv(self) -> str:
-        """A column for each param and each detail."""
+        """Return the rows of all runs as CSV, with a column for each param and each detail."""
         records = [_flattened(row, run.card) for run in self.runs for row in run.rows]
         params = dict.fromkeys(name for record in records for name in record if name.startswith("params."))
         columns = dict.fromkeys(["probe", *params, *(name for record in records for name in record)])
@@ -138,7 +138,7 @@ def _flattened(row: Row, card: str) -> dict[str, Any]:
 
 
 def _inert(cell: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    """Put an apostrophe before text that starts like a formula, so that a spreadsheet does not run it."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
@@ -207,7 +207,7 @@ _VALID: dict[str, Any] = {
 
 
 def _record(kind: type[Row | Results], entry: object, where: str) -> dict[str, Any]:
-    """The keys of `entry` that `kind` has, checked. Others are ignored: later releases may add keys."""
+    """Validate and return the keys of `entry` that `kind` has. Others are ignored, as later releases may add keys."""
     if not isinstance(entry, dict):
         raise ValueError(f"{where} is not an object")
     names = [each.name for each in fields(kind)]

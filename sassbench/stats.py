@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 
 def spread(samples: Sequence[float]) -> float:
-    """The range of the samples; from five samples on, without the highest and the lowest."""
+    """Return the range of the samples, leaving out the highest and the lowest if there are five or more."""
     ordered = sorted(samples)
     kept = ordered[1:-1] if len(ordered) >= 5 else ordered
     return kept[-1] - kept[0]
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float]:
-    """Two samples between which the true median lies with about 99% confidence; with few samples, the extremes."""
+    """Return two samples that bound the true median with about 99% confidence, or the extremes of a few samples."""
     ordered = sorted(samples)
     outside = max(int((len(ordered) - 2.58 * len(ordered) ** 0.5) / 2) - 1, 0)
     return ordered[outside], ordered[-1 - outside]
@@ -29,7 +29,7 @@ class Plateau(NamedTuple):
 
 
 def find_plateaus(values: Sequence[float], tolerance: float = 0.04, shortest: int = 3) -> list[Plateau]:
-    """The stretches of at least `shortest` points that stay within `tolerance` (a share) of their median.
+    """Find the stretches of at least `shortest` points that stay within `tolerance` (a fraction) of their median.
 
     The longest are taken first, so a ramp cannot steal the start of a plateau. One stray point does not split one.
     """
@@ -63,7 +63,7 @@ def _deviation(window: Sequence[float]) -> float:
 
 
 def geometric_sizes(first: int, last: int, per_doubling: int, multiple: int = 1) -> list[int]:
-    """Sizes from `first` up to `last`, `per_doubling` of them evenly spaced in each doubling."""
+    """Return sizes from `first` up to `last`, with `per_doubling` of them evenly spaced in each doubling."""
     sizes = set()
     octave = first
     while octave <= last:

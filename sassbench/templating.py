@@ -31,7 +31,7 @@ def render(name: str, variables: Mapping[str, object], folder: Path | None = Non
 
 
 def render_text(text: str, variables: Mapping[str, object], file: str = "", folder: Path | None = None) -> str:
-    """A user's template. Whatever goes wrong in it is an AsmError with its line."""
+    """Render a user's template from its text. Any failure in it raises AsmError with the template's line."""
     environment = _environment(folder)
     try:
         tree = environment.parse(text)

@@ -1,4 +1,4 @@
-"""Sizes and figures as people write them."""
+"""Parse and format sizes and figures as people write them."""
 
 import re
 from fractions import Fraction
@@ -14,7 +14,7 @@ def format_size(size: float) -> str:
 
 
 def parse_size(text: str) -> int:
-    """Bytes from "4096", "4K", "4 KiB" or "1.5GB". Every prefix is binary, as in NVIDIA's cache sizes."""
+    """Parse a byte count such as "4096", "4K", "4 KiB" or "1.5GB". Prefixes are binary, as in NVIDIA's cache sizes."""
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmgt])i?)?b?", text.strip().lower())
     size = match and Fraction(match[1]) * 1024 ** " kmgt".index(match[2] or " ")
     if size is None or size.denominator != 1:
@@ -23,7 +23,7 @@ def parse_size(text: str) -> int:
 
 
 def format_value(value: float, unit: str = "") -> str:
-    """A figure with as many digits as a reader can use, without its unit unless it is a size."""
+    """Format a figure with as many digits as a reader can use. Only a size in bytes is shown with its unit."""
     if unit == "bytes":
         return format_size(value)
     if isinstance(value, int):

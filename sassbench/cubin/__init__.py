@@ -1,1 +1,1 @@
-"""The ELF conventions around a kernel's code."""
+"""Read, write and patch cubins, the ELF files that hold kernels."""

@@ -14,7 +14,7 @@ _FLOW = frozenset({"CALL", "JMP", "JMX", "JMXU", "LEPC", *RELATIVE_AS_PRINTED})
 
 
 class Addresses:
-    """The instructions with labels for addresses, the places that those labels name, and why the code cannot move."""
+    """A kernel's instructions with code addresses as labels, the offsets labelled, and any obstacles to moving code."""
 
     def __init__(self, instructions: Sequence[Instruction], references: References, arch: Arch) -> None:
         self.instructions = list(instructions)
@@ -69,7 +69,7 @@ class Addresses:
         self.instructions[index] = instruction.with_operand(position, label)
 
     def _label_return(self, call: int) -> None:
-        """The caller loads the address after the call: as an immediate, with LEPC, or through a relocation."""
+        """Label a call's return address, which the caller loads as an immediate, with LEPC or through a relocation."""
         back = (call + 1) * WORD_BYTES
         setup = []
         for index in range(call - 1, max(call - _FARTHEST_SETUP, 0) - 1, -1):
@@ -93,7 +93,7 @@ class Addresses:
         return any(index * WORD_BYTES in self._references.relocated for index in indices)
 
     def _label_own_address(self, lepc: int) -> None:
-        """Before sm_90, LEPC gives its own address, and the code subtracts its offset to find the kernel's start."""
+        """Label the offset that code before sm_90 subtracts from LEPC's own address to find the kernel's start."""
         after = range(lepc + 1, min(lepc + _FARTHEST_SETUP, len(self.instructions)))
         call = next((index for index in after if self.instructions[index].opcode == "CALL"), lepc)
         loads = list(self._loads_of(lepc * WORD_BYTES, range(lepc + 1, call)))
@@ -103,7 +103,7 @@ class Addresses:
             self.obstacles.append(f"it is not known what becomes of the address read at {lepc * WORD_BYTES:#x}")
 
     def _loads_of(self, value: int, indices: Sequence[int]) -> Iterator[tuple[int, int]]:
-        """The compiler loads a code address with a plain MOV, and most other constants in other ways."""
+        """Find the plain MOVs of `value`. The compiler uses them for code addresses, and seldom for other constants."""
         for index in indices:
             instruction = self.instructions[index]
             if instruction.opcode in ("MOV", "UMOV") and instruction.operands[1][:4] == ("number", "I", (), (value,)):

@@ -1,4 +1,4 @@
-"""A kernel's instructions as bytes, and what they need of the hardware."""
+"""Encode a kernel's instructions as bytes, and count the registers and barriers that they need."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ PADDING = parse_instruction("[B------:R-:W-:Y:S00] NOP")
 
 
 def encode_kernel(kernel: Kernel) -> bytes:
-    """Raises AsmError, with a problem for every instruction that cannot be encoded."""
+    """Return the kernel's machine code. Raises AsmError, with a problem for each instruction that cannot be encoded."""
     labels = {name: index * WORD_BYTES for name, index in kernel.labels.items()} | {START: 0}
     arch = kernel.arch
     words = [0] * len(kernel.instructions)
@@ -62,14 +62,14 @@ def words_in(code: bytes) -> Iterator[int]:
 
 
 def exit_offsets(kernel: Kernel, code: bytes) -> list[int]:
-    """Read from the bytes, so that a raw word counts too."""
+    """Return the offsets of the EXIT instructions, read from the machine code so that raw words count too."""
     facts = conventions(kernel.arch)
     heads, mask, exit_opcode = memoryview(code).cast("H")[:: WORD_BYTES // 2], facts.opcode_mask, facts.exit_opcode
     return [index * WORD_BYTES for index, head in enumerate(heads) if head & mask == exit_opcode]
 
 
 def register_count(kernel: Kernel) -> int:
-    """The declared count, raised to what the code needs. Raises AsmError if a block of threads cannot have that."""
+    """Return the declared register count, raised to what the code needs. Raises AsmError if a block cannot hold it."""
     facts, limits = conventions(kernel.arch), kernel_limits(kernel.arch)
     if kernel.registers and with_opcode(kernel.instructions, "USETMAXREG"):
         return kernel.registers  # its warps trade registers as they run, so each may name more than the count
@@ -83,7 +83,7 @@ def register_count(kernel: Kernel) -> int:
 
 
 def barrier_count(kernel: Kernel) -> int:
-    """One more than the highest named barrier; all of them if a register chooses one."""
+    """Return one more than the highest barrier number in use, or the hardware's limit if a register selects one."""
     count = 0
     for index in with_opcode(kernel.instructions, "BAR"):
         if operands := kernel.instructions[index].operands:

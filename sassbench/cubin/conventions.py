@@ -1,4 +1,4 @@
-"""The facts of arch/cubin.toml about the file, and the fields that NVIDIA packs into ELF's own."""
+"""Each architecture's cubin conventions, from arch/cubin.toml, and the values that NVIDIA packs into ELF fields."""
 
 from functools import cache
 from typing import NamedTuple

@@ -125,7 +125,7 @@ def read_elf(image: bytes) -> Elf:
         raise DamagedCubin("its section table is malformed")
     if any(section.alignment > _LARGEST_ALIGNMENT for section in sections):
         raise DamagedCubin("a section has an impossible alignment")
-    # The second form of a kernel on sm_100 shares sections with the first, so a byte can count twice.
+    # On sm_100 a cubin holds a kernel in two forms that share sections, so a byte can count twice.
     if sum(section.size for section in sections if _in_file(section, image)) > 3 * len(image):
         raise DamagedCubin("its sections are larger than the file")
     sections = [
@@ -183,7 +183,7 @@ def pack_relocations(table: Section, relocations: Iterable[Relocation]) -> bytes
 
 
 def string_table(names: Iterable[str]) -> tuple[bytes, dict[str, int]]:
-    """The table, and where each name is in it."""
+    """Return an ELF string table of the names, and the offset of each name in it."""
     table, offsets = bytearray(), {}
     for name in dict.fromkeys(["", *names]):
         offsets[name] = len(table)
@@ -192,7 +192,7 @@ def string_table(names: Iterable[str]) -> tuple[bytes, dict[str, int]]:
 
 
 def write_elf(ident: bytes, version: int, flags: int, sections: Sequence[Section]) -> bytes:
-    """A new CUDA executable. Section 1 becomes the table of names; loaded sections come last, and NOBITS after them."""
+    """Lay out a CUDA executable. Section 1 receives the section names; loaded sections must come last, then NOBITS."""
     names, name_offsets = string_table(section.name for section in sections)
     image, placed = bytearray(_HEADER.size), [sections[0]]
     for section in (sections[1].holding(names), *sections[2:]):
@@ -226,7 +226,7 @@ def _pack_segments(segments: Iterable[Segment]) -> bytes:
 
 
 def patch_elf(elf: Elf, changes: Mapping[int, Section]) -> bytes:
-    """The file with the sections at these indices exchanged. What follows a resized one moves and stays aligned."""
+    """Return the file with the sections at these indices replaced. Data after a resized one moves and stays aligned."""
     step = max(8, *(section.alignment for section in elf.sections))
     edits = sorted(
         (elf.sections[index].offset, index) for index, new in changes.items() if new.data != elf.sections[index].data

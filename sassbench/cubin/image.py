@@ -34,13 +34,13 @@ class CodeSection(NamedTuple):
     symbol: int
     is_entry: bool
     owned: tuple[int, ...]
-    """The sections that name this one as theirs: attributes, relocations, constant banks, shared memory."""
+    """The indices of the sections that belong to it: attributes, relocations, constant banks, shared memory."""
     attributes: tuple[Attribute, ...]
     counts: Mapping[int, int]
-    """Its entries in the attributes that all kernels share, such as REGCOUNT."""
+    """Its values in the .nv.info section that all kernels share, by attribute code, such as REGCOUNT."""
     symbols: tuple[int, ...]
     mentions: tuple[tuple[int, Relocation], ...]
-    """The relocations that take an address in it, each with the index of its table."""
+    """The relocations that resolve to an address in this section, each with the index of its relocation table."""
 
     @property
     def registers(self) -> int:
@@ -61,12 +61,12 @@ class Cubin(NamedTuple):
 
 
 def is_binary(data: bytes) -> bool:
-    """Whether this is a cubin, or something that people mistake for one."""
+    """Return whether the data is a cubin, or a binary format that people mistake for one."""
     return data.startswith((elf.MAGIC, *_OTHER_FORMATS))
 
 
 def open_cubin(image: bytes, file: str = "") -> Cubin:
-    """Raises InputError, saying what the file is instead."""
+    """Parse a cubin. Raises InputError if it is damaged or is another kind of file, and says which kind."""
     if what := _what_else(image):
         raise InputError(f"{file or 'this'} is not a cubin: it is {what}")
     try:

@@ -1,4 +1,4 @@
-"""Where an edit has taken each instruction and place of a compiled kernel, and the records that point at them."""
+"""Track where an edit moved a compiled kernel's code, and update the symbols, relocations and attributes to match."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _FORM_BITS = 0xFFF  # the opcode, with the bits that say which operand is an imm
 
 
 class Moves:
-    """Raises AsmError if the edit has lost track of something."""
+    """A map from a kernel's old offsets to its edited ones. Raises AsmError if a label or anchor is lost or wrong."""
 
     def __init__(self, old: CodeSection, references: References, kernel: Kernel, code: bytes) -> None:
         self._old, self._references, self._kernel, self._code = old, references, kernel, code
@@ -31,21 +31,21 @@ class Moves:
             raise AsmError(problems)
 
     def place(self, offset: int) -> int:
-        """Where the label for this offset now stands. An offset with no label, as debug data has, stays."""
+        """Return the new offset of the label for an old offset. One with no label, as in debug data, is unchanged."""
         if offset == self._old.section.size:
             return len(self._code)
         index = self._kernel.labels.get(label_at(offset)) if offset > 0 else None
         return offset if index is None else index * WORD_BYTES
 
     def copies(self, offset: int) -> list[int]:
-        """Where the instruction from this offset is now: nowhere if it was deleted, twice if it was copied."""
+        """Return the new offsets of the instruction from an old offset: none if it was deleted, several if copied."""
         if offset not in self._references.anchors:
             return [offset]
         return self._copies.get(offset, [])
 
     @property
     def keeps_layout(self) -> bool:
-        """Whether every operation and every label that outside records know is where it was."""
+        """Return whether every opcode, and every label and anchor that the cubin refers to, is at its old offset."""
         old, mask = self._old.section.data, conventions(self._kernel.arch).opcode_mask
         return (
             [word & mask for word in words_in(old)] == [word & mask for word in words_in(self._code)]
@@ -122,7 +122,7 @@ class Moves:
                     yield problem_at(instruction, "a jump table keeps its .targets: move the labels instead")
 
     def _lost_anchors(self) -> Iterator[Problem]:
-        """An anchor may go with its instruction. If the instruction is still there, the anchor went by mistake."""
+        """Report each anchor that was deleted although its instruction is still there. Deleting both is allowed."""
         lost = sorted(self._references.anchors - self._copies.keys())
         if not lost:
             return

@@ -1,4 +1,4 @@
-"""Read a cubin's kernels as records."""
+"""Disassemble a cubin's code sections into `Kernel` records."""
 
 import math
 from collections.abc import Iterable
@@ -43,7 +43,7 @@ def cubin_arch(image: bytes) -> Arch:
 
 
 def read_kernels(image: bytes, file: str = "") -> tuple[Kernel, ...]:
-    """Every code section, in the file's order. Words that the tables cannot explain become raw instructions."""
+    """Disassemble every code section, in file order. Words missing from the encoding tables become raw instructions."""
     cubin = open_cubin(image, file)
     if sum(code.section.size for code in cubin.code.values()) > MAX_INSTRUCTIONS * WORD_BYTES:
         raise InputError(f"{file or 'the cubin'} has more than the limit of {MAX_INSTRUCTIONS:,} instructions")
@@ -91,7 +91,7 @@ def decoded(cubin: Cubin, code: CodeSection, references: References) -> Addresse
 
 
 def read_outline(cubin: Cubin, code: CodeSection) -> Kernel:
-    """What the kernel declares, without its instructions."""
+    """Return a kernel with only its declarations (parameters, memory, registers, threads) and no instructions."""
     limits = kernel_limits(cubin.arch)
     shared = sum(cubin.elf.sections[index].size for index in cubin.owned(code, ".nv.shared."))
     reserved = kernel_layout(cubin.arch).shared_base if cubin.elf.header.type == elf.ET_EXEC else 0
@@ -134,7 +134,7 @@ def _are_apart(spans: list[tuple[int, int]], room: int) -> bool:
 
 
 def _constants(cubin: Cubin) -> tuple[Variable, ...] | None:
-    """The user's constants, if `.const` can restate them: it gives no initial values."""
+    """Return the user's constants, or None if `.const` cannot declare them, as when they have initial values."""
     banks = [index for index in cubin.shared_banks if cubin.elf.sections[index].name == f".nv.constant{CONSTANT_BANK}"]
     if len(banks) != 1 or any(cubin.elf.sections[banks[0]].data):
         return None

@@ -1,4 +1,4 @@
-"""Everything outside a kernel's instructions that points into them, and so has to follow an edit."""
+"""Find the symbols, relocations and attributes that point into a kernel's code, and so must follow an edit."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _ANNOTATES_INSTRUCTION = 1  # the kind of annotation that is followed by one off
 
 
 class References(NamedTuple):
-    """All in byte offsets. An anchor means one instruction, wherever it goes; a place means whatever stands there."""
+    """The byte offsets that a cubin points at. An anchor follows its instruction; a place is a labelled position."""
 
     anchors: frozenset[int]
     relocated: frozenset[int]
@@ -21,7 +21,7 @@ class References(NamedTuple):
     functions: Mapping[int, str]
     indirect: Mapping[int, tuple[int, ...]]
     obstacles: tuple[str, ...]
-    """Why this code cannot move."""
+    """The reasons why the instructions cannot be moved."""
 
 
 def find_references(cubin: Cubin, code: CodeSection) -> References:
@@ -76,7 +76,7 @@ def find_references(cubin: Cubin, code: CodeSection) -> References:
 
 
 def listed_offsets(attribute: Attribute) -> tuple[int, ...] | None:
-    """The instructions that one of INSTRUCTION_LISTS names; None if it is not laid out as expected."""
+    """Return the instruction offsets in an attribute of INSTRUCTION_LISTS, or None if its layout is unexpected."""
     width, position = INSTRUCTION_LISTS[attribute.code]
     words = attribute.words
     if len(words) % width or (attribute.code == Code.ANNOTATIONS and set(words[::width]) - {_ANNOTATES_INSTRUCTION}):
@@ -85,7 +85,7 @@ def listed_offsets(attribute: Attribute) -> tuple[int, ...] | None:
 
 
 def indirect_branches(words: Sequence[int]) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-    """For each branch, its head (offset, flags, number of targets) and its targets."""
+    """Yield each indirect branch in the attribute's words as its header (offset, flags, count) and its targets."""
     start = 0
     while start + 3 <= len(words):
         end = start + 3 + words[start + 2]

@@ -28,7 +28,7 @@ from sassbench.sass.kernel import Kernel, label_at
 
 
 def replace_kernels(base: bytes, kernels: Sequence[Kernel]) -> bytes:
-    """The base with these scheduled kernels in place of those of the same names. Raises AsmError with the reasons."""
+    """Return `base` with these scheduled kernels in place of those of the same names. Raises AsmError with reasons."""
     patch = _Patch(open_cubin(base))
     problems: list[Problem] = []
     for kernel in kernels:
@@ -114,7 +114,7 @@ class _Patch:
         self.moves[old.number] = moves
 
     def _move_tables(self, kernel: Kernel, old: CodeSection, moves: Moves, tables: dict[tuple[int, ...], int]) -> None:
-        """Jump and call tables are bare offsets in a constant bank, so they are found by their content."""
+        """Update the jump and call tables. They are bare offsets in a constant bank, so they are found by content."""
         banks = [
             index
             for index in self.cubin.owned(old, ".nv.constant")
@@ -204,7 +204,7 @@ def _calls_out(mnemonic: str) -> bool:
 
 
 def _require_own_addresses(kernel: Kernel, old: Addresses) -> None:
-    """The label of a bare LEPC stands for that very instruction's address."""
+    """Refuse an edit that parts a bare LEPC from its label, which stands for that instruction's own address."""
     for index, instruction in enumerate(old.instructions):
         label = label_at(index * WORD_BYTES)
         if instruction.form == "LEPC R" and label in kernel.labels:

@@ -40,7 +40,7 @@ _CLOSING_BRANCH = parse_instruction("[B------:R-:W-:Y:S00] BRA 0x0")  # to itsel
 
 
 def write_cubin(kernels: Sequence[Kernel]) -> bytes:
-    """The kernels must be scheduled, and share their architecture and constants. Raises AsmError."""
+    """Return a cubin of scheduled kernels, which must share their architecture and constants. Raises AsmError."""
     codes = _encoded(kernels)
     arch = kernels[0].arch
     facts = conventions(arch)
@@ -108,7 +108,7 @@ def _why_unwritable(kernel: Kernel) -> str:
 
 
 def _closed(kernel: Kernel) -> bytes:
-    """The code, then a branch to itself and NOPs for the instruction prefetcher to run into, unless it has them."""
+    """Encode the kernel, adding any missing closing self-branch and NOPs for the instruction prefetcher to run into."""
     last = next((i for i in reversed(range(len(kernel.instructions))) if kernel.instructions[i].opcode != "NOP"), 0)
     closing = kernel.instructions[last]
     position = branch_target(closing)
@@ -136,7 +136,7 @@ def _section_names(kernels: Sequence[Kernel]) -> list[str]:
 
 
 def _symbols(kernels: Sequence[Kernel], codes: Sequence[bytes], index: dict[str, int]) -> list[Symbol]:
-    """Local symbols first, as ELF asks, and the kernels last."""
+    """Build the symbol table, with the local symbols first, as ELF requires, and the kernels last."""
     symbols = [Symbol("")]
     symbols += (
         Symbol(name, info=elf.STT_SECTION, section=number)
@@ -213,7 +213,7 @@ def _reads_ctaid_z(kernel: Kernel) -> bool:
 
 
 def _new_abi_sections(arch: Arch, index: dict[str, int]) -> list[Section]:
-    """The driver refuses ABI 8 without notes that say which tool wrote the file and for what."""
+    """Build .nv.compat and the notes that name the tool and the target, without which the driver refuses ABI 8."""
     strings, offset = elf.string_table(["sassbench", __version__, f"-arch {arch}"])
     tool = struct.pack("<6I", 2, 0, offset["sassbench"], offset[__version__], 0, offset[f"-arch {arch}"]) + strings
     target = struct.pack("<HHI", 2, arch.number, _CUDA_VERSION[NEW_ABI])

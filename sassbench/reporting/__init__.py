@@ -1,1 +1,1 @@
-"""Results as people see them: tables, plots, a page and comparisons."""
+"""Present results as tables, plots, an HTML report and comparisons."""

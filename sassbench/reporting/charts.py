@@ -1,4 +1,4 @@
-"""Draws a probe's views with matplotlib."""
+"""Draw a probe's views with matplotlib."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _MARKERS = "os^DvPX*<"
 _PANEL_INCHES = (6.6, 4.0)
 _MOST_LABELS = 34
 _STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # users' text stays text
+    "text.parse_math": False,  # do not read $...$ in users' text as mathematics
     "font.size": 9,
     "svg.fonttype": "none",
     "axes.spines.top": False,
@@ -52,7 +52,7 @@ class Chart(NamedTuple):
 
 
 def charts_of(probe: str, runs: dict[str, Results]) -> Iterator[Chart]:
-    """Runs share a chart while each of their series can have a colour of its own."""
+    """Yield a probe's charts. Runs share a chart, except a matrix, if there is a colour for each of their series."""
     by_view: dict[int, list[Chart]] = defaultdict(list)
     views = views_of(probe)
     for name, run in runs.items():
@@ -81,7 +81,7 @@ def draw(charts: Sequence[Chart], file: IO[bytes], kind: str, heading: str = "")
     lines = -(-len(charts) // columns)
     with rc_context(_STYLE):
         figure = Figure(figsize=(_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * lines))
-        # Fitting a layout takes longer than drawing, and a lone curve's margins are known.
+        # Automatic layout takes longer than drawing, so a single line chart gets fixed margins.
         if (
             len(charts) == 1
             and not heading
@@ -138,7 +138,7 @@ def _lines(axes: Axes, chart: Chart) -> None:
 
 
 def _shade_levels(axes: Axes, chart: Chart) -> None:
-    """The sizes that one memory level serves alone, where rows say so and no marks do."""
+    """Shade the sizes that one memory level serves alone, if the rows name their levels and the chart has no marks."""
     sizes = defaultdict(list)
     for row in chart.rows:
         if "level" in row.details and "+" not in str(row.details["level"]) and not chart.marks:
@@ -188,7 +188,7 @@ def _places(chart: Chart) -> dict[Scalar, int]:
 
 def _name_places(axes: Axes, chart: Chart, places: dict[Scalar, int]) -> None:
     labels = [param_text(chart.view.x, value, chart.view.sizes)[:30] for value in places]
-    # A number can be read off its neighbours; a name cannot.
+    # A skipped numeric label can be inferred from its neighbours and a name cannot, so show more names.
     named = any(isinstance(value, str) for value in places)
     step = -(-len(labels) // (2 * _MOST_LABELS if named else _MOST_LABELS // 3))
     shown = labels[::step]

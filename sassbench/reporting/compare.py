@@ -1,4 +1,4 @@
-"""`sassbench.compare`: runs against one another, row by row."""
+"""`sassbench.compare`: compare runs with one another, row by row."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class Difference(NamedTuple):
 
     @property
     def change(self) -> float | None:
-        """As a share of the baseline."""
+        """Return the change as a fraction of the baseline, or None if a value is missing or the baseline is zero."""
         return self.row.value / self.baseline.value - 1 if self.row.value is not None and self.baseline.value else None
 
 
@@ -39,7 +39,7 @@ class Comparison(NamedTuple):
 
     @property
     def outliers(self) -> dict[str, list[Difference]]:
-        """The rows beyond noise, by run; the run with the most comes first."""
+        """Return the differences that exceed noise, grouped by run, starting with the run that has the most."""
         found = defaultdict(list)
         for each in self.differences:
             if each.verdict != "within noise":
@@ -48,7 +48,7 @@ class Comparison(NamedTuple):
 
 
 def compare(*results: Given, tolerance: float = TOLERANCE, headline: bool = False) -> Comparison:
-    """The second of two runs against the first; with more runs, each one's headline rows against the median of all.
+    """Compare the second of two runs with the first; with more runs, each one's headline rows with their median.
 
     A change is noise up to `tolerance` (a share) of the baseline, or up to the two spreads together if that is more.
     """
@@ -81,7 +81,7 @@ def compare_runs(runs: Mapping[str, Results], tolerance: float = TOLERANCE, head
 
 
 def _medians(runs: Sequence[Sequence[Row]]) -> list[Row]:
-    """A prediction counts only where nothing was measured."""
+    """Return the median of each row that several runs have. Predictions count only where nothing was measured."""
     alike = defaultdict(list)
     for row in (row for rows in runs for row in rows if row.value is not None):
         alike[row.key].append(row)

@@ -1,4 +1,4 @@
-"""Comparisons as tables and sentences."""
+"""Format comparisons as tables and summary sentences."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ def verdict_lines(comparison: Comparison) -> Iterator[str]:
 
 
 def published_tables(figures: Sequence[Published]) -> Iterator[Table]:
-    """One for each run, then the sources and how their methods differ from ours."""
+    """Yield a table of published figures for each run, then one of the sources and how their methods differ."""
     notes = {note: number for number, note in enumerate(dict.fromkeys(map(_note, figures)), 1)}
     for run in dict.fromkeys(figure.run for figure in figures):
         own = [figure for figure in figures if figure.run == run]

@@ -1,4 +1,4 @@
-"""`sassbench.plot`: all of a run's charts in one picture."""
+"""`sassbench.plot`: draw all of a run's charts in one picture."""
 
 import io
 from pathlib import Path

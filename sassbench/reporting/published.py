@@ -1,4 +1,4 @@
-"""`sassbench.compare_published`: a run beside other people's figures for its architecture."""
+"""`sassbench.compare_published`: compare a run with published figures for its architecture."""
 
 import csv
 import re
@@ -23,7 +23,7 @@ class Published(NamedTuple):
 
 
 def compare_published(*results: Given) -> list[Published]:
-    """Each published figure that a row of the same architecture answers to."""
+    """Pair each published figure with the row that gives the same quantity on the same architecture, if any."""
     rules = tomllib.loads((ARCH_DIR / "published" / "methods.toml").read_text(encoding="utf-8"))["rule"]
     with (ARCH_DIR / "published" / "figures.csv").open(encoding="utf-8", newline="") as file:
         figures = list(csv.DictReader(file))
@@ -38,7 +38,7 @@ def compare_published(*results: Given) -> list[Published]:
 
 
 def _answer(run: Results, rule: dict[str, Any], archs: list[str]) -> Iterator[Row]:
-    """The headline row that fits the rule, or else the one with the largest value."""
+    """Yield the best row that matches the rule: a headline row if there is one, and then the largest value."""
     rows = run.select(rule["probe"], rule["metric"], **rule.get("params", {}))
     if fitting := [row for row in rows if row.value is not None and f"sm_{row.arch}" in archs]:
         yield max(fitting, key=lambda row: (row.headline, row.value))

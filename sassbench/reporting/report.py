@@ -1,4 +1,4 @@
-"""`sassbench.report`: one HTML page that needs nothing else."""
+"""`sassbench.report`: write results as one self-contained HTML page."""
 
 import base64
 import gzip
@@ -29,7 +29,7 @@ _MOST_LISTINGS = 60
 
 
 class Part(NamedTuple):
-    """What one run has to say on one probe."""
+    """One run's findings, notes, tables and listings for one probe."""
 
     run: str
     findings: list[str]
@@ -75,7 +75,7 @@ def report(results: Given | Iterable[Given] = (), output: StrPath = "report.html
 
 
 def reference_results() -> Results:
-    """The shipped H100 results."""
+    """Load the H100 results that ship with the package."""
     return parse_results(gzip.decompress(REFERENCE.read_bytes()).decode(), str(REFERENCE))
 
 

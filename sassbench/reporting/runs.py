@@ -1,4 +1,4 @@
-"""Turns result files into runs, one for each GPU, under names that tell them apart."""
+"""Split result files into runs, one for each GPU, under names that tell them apart."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ Given = Results | StrPath
 
 
 def named_runs(given: Given | Iterable[Given]) -> dict[str, Results]:
-    """A run is named after its file, and after its card where that is not enough. A prediction's name says so."""
+    """Name each run after its file, adding its GPU where that is not enough, and "(predicted)" for a prediction."""
     found: list[tuple[str, Results]] = []
     for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
         results, stem = (each, "") if isinstance(each, Results) else (load_results(each), Path(each).stem)

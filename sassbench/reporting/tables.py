@@ -1,4 +1,4 @@
-"""Lays a probe's rows out as tables of text, for the terminal and the page alike."""
+"""Lay out a probe's rows as tables of text, for both the terminal and the HTML report."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -22,12 +22,12 @@ class Table(NamedTuple):
 
 @cache
 def views_of(probe: str) -> tuple[View, ...]:
-    """A file may hold rows of a probe that this release does not have."""
+    """Return a probe's views, or none if a result file names a probe that this release does not have."""
     return load_probes(probe)[probe].views if is_probe(probe) else ()
 
 
 def sort_into_views(views: Iterable[View], rows: Sequence[Row]) -> tuple[list[tuple[View, list[Row]]], list[Row]]:
-    """Each view that has rows, with them; and the rows that no view takes."""
+    """Give each row to the first view that takes it. Return the views that got rows, with them, and the other rows."""
     filled, rest = [], list(rows)
     for view in views:
         if taken := [row for row in rest if view.takes(row)]:
@@ -37,7 +37,7 @@ def sort_into_views(views: Iterable[View], rows: Sequence[Row]) -> tuple[list[tu
 
 
 def probe_tables(probe: str, rows: Sequence[Row]) -> list[Table]:
-    """Rows with no value leave a dash at most: `missing_notes` explains them."""
+    """Return a probe's tables. A row with no value is left out or shown as a dash; `missing_notes` explains it."""
     views = views_of(probe)
     filled, rest = sort_into_views(views, rows)
     tables = [view_table(view, taken) for view, taken in filled if view.table and with_values(taken)]
@@ -50,7 +50,7 @@ def with_values(rows: Iterable[Row]) -> list[Row]:
 
 
 def series_names(view: View, rows: Sequence[Row]) -> tuple[str, ...]:
-    """The view's series, and any other param without which two rows would fall on one spot."""
+    """Return the params that tell series apart: the view's own, and any other needed to keep two rows distinct."""
     names = [view.x, *view.series]
 
     def spots(names: Sequence[str]) -> int:
@@ -63,7 +63,7 @@ def series_names(view: View, rows: Sequence[Row]) -> tuple[str, ...]:
 
 
 def series_label(view: View, names: Sequence[str], row: Row) -> str:
-    """Words stand for themselves; a number needs its param's name."""
+    """Return the label of a row's series. A string value stands alone, and a number follows its param's name."""
     values = ((name, row.params[name]) for name in names if name in row.params)
     return ", ".join(
         value if isinstance(value, str) else f"{name} {param_text(name, value, view.sizes)}" for name, value in values
@@ -92,7 +92,7 @@ def view_table(view: View, rows: Sequence[Row]) -> Table:
 
 
 def missing_notes(rows: Iterable[Row]) -> list[str]:
-    """One sentence for each reason why points have no value."""
+    """Return one note for each reason why points have no value or a status other than "ok"."""
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
         if row.value is None or row.status != "ok":

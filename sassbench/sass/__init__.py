@@ -1,1 +1,1 @@
-"""Instructions: their records, text, bits and effects."""
+"""Represent, parse, print, encode and decode SASS instructions, and tell what they read and write."""

@@ -1,4 +1,4 @@
-"""A long run of instructions, sorted by form, so that a pass works out each distinct operand once.
+"""Group instructions of the same form into batches, so that a pass handles each distinct operand only once.
 
 Batches only make passes quicker. Each function here takes any sequence of instructions, with the same results.
 """
@@ -22,7 +22,7 @@ _new_instruction: Callable[[Iterable[object]], Instruction] = partial(tuple.__ne
 
 
 class Column(NamedTuple, Generic[T]):
-    """One place in every row of a batch."""
+    """One field, such as an operand or the guard, of every instruction in a batch, with repeated values stored once."""
 
     distinct: Sequence[T]
     choices: Sequence[int]  # for each row, its place in `distinct`
@@ -34,7 +34,7 @@ class Column(NamedTuple, Generic[T]):
         return self.spread(self.distinct)
 
     def spread(self, values: Sequence[U]) -> Iterable[U]:
-        """From a value for each of `distinct` to a value for each row."""
+        """Expand one value for each entry of `distinct` into one value for each row."""
         return itemgetter(*self.choices)(values)  # type: ignore[no-any-return]
 
 
@@ -65,7 +65,7 @@ class Batch(NamedTuple):
         return map(_new_instruction, zip(opcode, modifiers, operands, guards, controls, file, lines, texts))  # noqa: B905
 
     def specimens(self) -> Iterator[Instruction]:
-        """A few instructions of this form, among which each operand has all the registers that it has in any row."""
+        """Yield a few instructions of this form that together cover every register of each operand in the batch."""
         choices = [dict(zip(map(_registers, each), each, strict=True)).values() for each, _ in self.operands]
         opcode, modifiers, _, *rest = self.example
         rows = islice(zip(*map(cycle, choices), strict=False), max(map(len, choices)))
@@ -111,25 +111,25 @@ class Code(Sequence[Instruction]):
 
 
 def joined(batches: Sequence[Batch], loose: Mapping[int, Instruction]) -> Sequence[Instruction]:
-    """Together they must have each index once."""
+    """Combine batches and loose instructions into one sequence. Together they must hold each index exactly once."""
     return Code(batches, loose) if batches else tuple(map(loose.__getitem__, range(len(loose))))
 
 
 def parts(instructions: Sequence[Instruction]) -> tuple[Sequence[Batch], Sequence[int]]:
-    """The batches, and the indices of all other instructions."""
+    """Return the batches, and the indices of the instructions that are in no batch."""
     if isinstance(instructions, Code):
         return instructions.batches, instructions.loose
     return (), range(len(instructions))
 
 
 def specimens(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
-    """Enough to show every form, and every register in each of its operands."""
+    """Yield enough instructions to cover every form, and every register used in each of its operands."""
     batches, loose = parts(instructions)
     return chain(map(instructions.__getitem__, loose), *(batch.specimens() for batch in batches))
 
 
 def indices_where(instructions: Sequence[Instruction], test: Callable[[Instruction], object]) -> list[int]:
-    """In order. The test may look only at what the rows of a batch have in common."""
+    """Return the sorted indices of the instructions that pass `test`, which may read only what a batch's rows share."""
     batches, loose = parts(instructions)
     found = (batch.indices for batch in batches if test(batch.example))
     return sorted(chain((index for index in loose if test(instructions[index])), *found))
@@ -141,12 +141,12 @@ def with_opcode(instructions: Sequence[Instruction], *opcodes: str) -> list[int]
 
 
 def is_scheduled(instructions: Sequence[Instruction]) -> bool:
-    """Whether each has a control code."""
+    """Return whether every instruction has a control code."""
     return not indices_where(instructions, lambda instruction: instruction.control is None)
 
 
 def controls_of(instructions: Sequence[Instruction]) -> list[Control]:
-    """The default stands for any that is not written."""
+    """Return each instruction's control code, or the default `Control()` where it has none."""
     batches, loose = parts(instructions)
     controls = [Control()] * len(instructions)
     place(controls, loose, (instructions[index].control or Control() for index in loose))
@@ -160,7 +160,7 @@ def place(target: list[T], indices: Iterable[int], values: Iterable[T]) -> None:
 
 
 def united(columns: Sequence[tuple[Column[Any], Sequence[int]]]) -> Iterable[int]:
-    """Given the bits of each distinct value of some columns, the bits of each row. It may go on past the last row."""
+    """OR the columns into one word a row, given the bits of each distinct value. The result may be endless."""
     constant = reduce(or_, (bits[0] for _, bits in columns if len(bits) == 1), 0)
     varying = [(column, bits) for column, bits in columns if len(bits) > 1]
     if not varying:

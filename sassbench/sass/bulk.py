@@ -23,7 +23,7 @@ _form_of = itemgetter(0, 1, 4)  # an operand's kind, pattern and reuse flag
 
 
 class Lines(NamedTuple):
-    """Parallel lists. Each text holds one semicolon, at its end."""
+    """Source lines that are waiting to be parsed, as parallel lists. Each text holds one semicolon, at its end."""
 
     indices: list[int]  # in the kernel
     numbers: list[int]
@@ -41,7 +41,7 @@ class BulkReader(NamedTuple):
     read_control: Callable[[str, Instruction], Control] = lambda text, _: parse_control(text)
 
     def read(self, lines: Lines) -> tuple[list[Batch], list[tuple[int, int, str]]]:
-        """The batches; and in order, the index, number and text of each line that is in none."""
+        """Return the batches, and in order the index, line number and text of each line that fits no batch."""
         # Lines that look alike without their digits are likely to share a form. Nothing relies on it.
         looks = "\n".join(lines.texts).replace(" -", " ~").translate(_VARYING).split("\n")
         groups, batches, left = _grouped(looks[: len(lines.texts)]), [], []
@@ -59,7 +59,7 @@ class BulkReader(NamedTuple):
         return batches, [(lines.indices[row], lines.numbers[row], lines.texts[row]) for row in sorted(left)]
 
     def _batch(self, lines: Lines, rows: list[int]) -> Batch | list[list[int]] | None:
-        """Lines of several forms give the rows of each form instead. Raises ValueError or AsmError."""
+        """Parse rows as a batch; if their forms differ, return them grouped by form. Raises ValueError or AsmError."""
         numbers, texts = Column(lines.numbers, rows), Column(lines.texts, rows)
         example = self.parse(texts.at(0), numbers.at(0))
         if not _can_share(example):
@@ -101,7 +101,7 @@ class BulkReader(NamedTuple):
 
 
 def _can_share(example: Instruction) -> bool:
-    """Not where the word or the roles depend on more than the form and each operand by itself."""
+    """Return whether the instruction can be batched: its word and roles depend only on its form and single operands."""
     if not example.operands or example.is_raw or example.opcode in MASKED_OPCODES:
         return False
     return branch_target(example) is None and all(operand.kind != "label" for operand in example.operands)

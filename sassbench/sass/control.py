@@ -27,7 +27,7 @@ class Control(NamedTuple):
 
     @property
     def drains(self) -> bool:
-        """A stall of 0 with a yield holds the warp until the instruction has finished, as in a -G build."""
+        """Return whether it has stall count 0 and yields, as in -G builds: the warp waits until it has finished."""
         return self.yields and not self.stall
 
     def __str__(self) -> str:
@@ -39,7 +39,7 @@ class Control(NamedTuple):
         return f"{wait}:{_digit(self.read)}:{_digit(self.write)}:{'Y' if self.yields else '-'}:{self.stall:x}"
 
     def bits(self) -> int:
-        """Its part of the 128-bit word. Raises ValueError if a field is out of range."""
+        """Return the control code's bits within the 128-bit word. Raises ValueError if a field is out of range."""
         if not 0 <= self.stall <= MAX_STALL:
             raise ValueError(f"stall {self.stall} is out of range: 0 to {MAX_STALL}")
         if not 0 <= self.wait < 1 << SCOREBOARDS:

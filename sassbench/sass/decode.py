@@ -28,7 +28,7 @@ from sassbench.sass.tokens import Tokens, pattern_from, position_of
 
 
 def decode_word(word: int, arch: Arch, address: int = 0) -> Instruction:
-    """The instruction at `address`. A branch's target comes back as an address, not a distance."""
+    """Decode the word at `address`. A branch target comes back as an absolute address, not a relative offset."""
     instruction = _decoded(word, arch)
     if address and (target := branch_target(instruction)) is not None:
         return instruction.with_operand(target, number_operand(int(instruction.operands[target].numbers[0]) + address))
@@ -36,7 +36,7 @@ def decode_word(word: int, arch: Arch, address: int = 0) -> Instruction:
 
 
 def instruction_in(word: int, form: Form) -> Instruction | None:
-    """What the form reads in the word, at address 0, with no check that it encodes back."""
+    """Decode the word as this form, at address 0, without checking that the result encodes back to the same word."""
     tokens = form.tokens_in(word)
     if tokens is None:
         return None
@@ -76,7 +76,7 @@ def _opcodes_by_bits(arch: Arch) -> dict[int, list[str]]:
 
 @cache
 def _candidates(bits: int, arch: Arch) -> list[tuple[int, int, Form]]:
-    """Those that fix the most bits first: nvdisasm leaves out an operand that has its default value."""
+    """Return the forms with these opcode bits, most specific first, since nvdisasm omits operands at their default."""
     forms = (form for opcode in _opcodes_by_bits(arch).get(bits, ()) for form in tables.forms(opcode, arch))
     matching = [(form.fixed_mask, form.base, form) for form in forms if form.base & OPCODE_MASK == bits]
     return sorted(matching, key=lambda item: item[2].field_mask.bit_count())

@@ -1,4 +1,4 @@
-"""A kernel while its source is being read, and what each directive does to it. Faults raise ValueError."""
+"""Apply directives to a kernel while its source is being read. A faulty directive raises ValueError."""
 
 import re
 from collections.abc import Callable
@@ -23,10 +23,10 @@ class Draft:
     kernel: Kernel
     names: Names
     constants: dict[str, Variable]
-    """Shared by all kernels of a file, as the constant bank is."""
+    """The constants, which all kernels of a file share, as they share the constant bank."""
     line: int = 0
     size: int = 0
-    """Its instructions so far. Each is unread, in a batch or loose."""
+    """The number of instructions so far. Each is in `unread`, `batches` or `loose`."""
     unread: Lines = field(default_factory=lambda: Lines([], [], []))
     batches: list[Batch] = field(default_factory=list)
     loose: dict[int, Instruction] = field(default_factory=dict)
@@ -72,7 +72,7 @@ def whole_number(text: str, what: str, least: int, most: int) -> int:
 
 
 def natural_offset(end: int, size: int) -> int:
-    """The first offset from `end` on that suits a value of this size."""
+    """Return the first offset at or after `end` that is naturally aligned for a value of this size."""
     return round_up(end, min(size & -size, _WIDEST_ALIGNMENT))
 
 

@@ -1,4 +1,4 @@
-"""What an instruction reads and writes, apart from what that costs on a chip."""
+"""Work out the registers and memory that an instruction reads and writes, independently of timing."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -29,7 +29,7 @@ class Access(NamedTuple):
 
 
 class Effects(NamedTuple):
-    """RZ, URZ, PT and UPT never appear. Where `understood` is false, only the guard does."""
+    """What an instruction reads and writes, never RZ, URZ, PT or UPT. If not `understood`, only its guard is listed."""
 
     reads: tuple[Access, ...]
     writes: tuple[Access, ...]
@@ -59,13 +59,13 @@ def effects(instruction: Instruction, arch: Arch) -> Effects:
 
 
 def is_guarded(instruction: Instruction) -> bool:
-    """False with no guard or with @PT."""
+    """Return whether the instruction is predicated, that is, has a guard other than @PT or @UPT."""
     guard = instruction.guard
     return guard is not None and (guard.negated or not guard.registers[0].is_constant)
 
 
 def first_register(instruction: Instruction, field: Field) -> int | None:
-    """None for RZ and its like."""
+    """Return the number of the field's first register, or None if it is RZ, URZ, PT or UPT."""
     if field.index is None:
         return field.offset
     number = instruction.operands[field.operand].registers[field.index].number
@@ -73,7 +73,7 @@ def first_register(instruction: Instruction, field: Field) -> int | None:
 
 
 def misaligned(instruction: Instruction, arch: Arch) -> tuple[int, str] | None:
-    """The position of a pair or quad that the hardware would refuse, and why."""
+    """Find a register pair or quad that is misaligned or out of range. Return its operand's position and the reason."""
     roles = roles_of(instruction, arch)
     for field in wide_fields(roles) if roles.aligned else ():
         first = first_register(instruction, field)
@@ -89,7 +89,7 @@ def misaligned(instruction: Instruction, arch: Arch) -> tuple[int, str] | None:
 
 
 def _has_uniform_target(instruction: Instruction) -> bool:
-    """A copy whose shared address holds a uniform register. Its descriptor is then printed as the next one up."""
+    """Return whether it is an LDGSTS with a UR in its shared address, whose descriptor prints one register higher."""
     return instruction.opcode == "LDGSTS" and "UR" in instruction.operands[0].shape
 
 
@@ -99,12 +99,12 @@ def alignment_of(field: Field) -> int:
 
 @cache
 def wide_fields(roles: Roles) -> tuple[Field, ...]:
-    """The only fields that can be misaligned."""
+    """Return the fields that span several registers, which are the only ones that can be misaligned."""
     return tuple(field for field in roles.fields if field.count > 1)
 
 
 def highest_register(instructions: Iterable[Instruction], arch: Arch) -> int:
-    """The highest general register in use, or -1. An operand that is not understood counts as one register."""
+    """Return the highest general register in use, or -1. An operand that is not understood counts as one register."""
     highest, zero = -1, CONSTANT_INDEX["R"]
     for instruction in instructions:
         top = -1

@@ -47,7 +47,7 @@ _MOST_REMEMBERED = 1 << 16
 
 
 class _Slot(dict[Operand, int]):
-    """The bits of each operand that has stood in one place. Forms with the same layout share it."""
+    """A cache of the encoded bits of the operands seen in one position. Forms with the same layout share it."""
 
     def __init__(self, fields: tuple[Field, ...], reuse_bit: int | None) -> None:
         self.fields, self.reuse_bit = fields, reuse_bit
@@ -55,7 +55,7 @@ class _Slot(dict[Operand, int]):
         self.offsets = lru_cache(_MOST_REMEMBERED)(partial(_offset_bits, fields))
 
     def of_each(self, operands: Sequence[Operand]) -> list[int]:
-        """They share a form. Addresses seldom repeat, but their registers and their offsets do."""
+        """Encode operands of one form. An address seldom repeats, so its registers and offset are cached separately."""
         if operands[0].kind != "address" or operands[0].reuse:
             return list(map(self.__getitem__, operands))
         return [self.bases(operand.registers) | self.offsets(operand.numbers) for operand in operands]
@@ -75,7 +75,7 @@ _slot = lru_cache(maxsize=None)(_Slot)
 
 
 class _Plan(NamedTuple):
-    """All that follows from an instruction's mnemonic and operand patterns."""
+    """The part of an encoding that depends only on the instruction's mnemonic and operand patterns."""
 
     form: Form
     word: int
@@ -95,7 +95,7 @@ def encode_word(
     labels: Mapping[str, int] = _NO_LABELS,
     descriptor: Register | None = None,
 ) -> int:
-    """The word of the instruction at `address`, given the addresses of the labels. Raises AsmError.
+    """Encode the instruction at `address`, given the addresses of the labels. Raises AsmError.
 
     With no control code, it stalls for 15 cycles and yields. `descriptor` is the register that a global access holds
     where nvdisasm hides it (see `needs_descriptor`); the default is UR4.
@@ -120,7 +120,7 @@ def encode_word(
 
 
 def encode_batch(batch: Batch, arch: Arch) -> Iterable[int] | None:
-    """The word of each row; None where `encode_word` must decide for each, or say what is wrong."""
+    """Encode every row of a batch, or return None if `encode_word` must encode each row or report what is wrong."""
     plans = _plans(batch.example, arch)
     if not plans or plans[0].placed or plans[0].form.twins:
         return None
@@ -141,13 +141,13 @@ def encode_batch(batch: Batch, arch: Arch) -> Iterable[int] | None:
 
 
 def needs_descriptor(instruction: Instruction, arch: Arch) -> bool:
-    """Whether the word holds a descriptor register that the line does not name, as nvdisasm prints sm_80 to sm_89."""
+    """Return whether the word holds a descriptor register that the text omits, as nvdisasm does for sm_80 to sm_89."""
     described = with_descriptor(instruction, DEFAULT_DESCRIPTOR)
     return bool(described and not _plans(instruction, arch) and _plans(described, arch))
 
 
 def reusable(instruction: Instruction, arch: Arch) -> tuple[int, ...]:
-    """The positions of the operands that can take .reuse."""
+    """Return the positions of the operands that can take .reuse."""
     plans = _plans(instruction, arch)
     return tuple(position for position, _ in plans[0].form.reuse) if plans else ()
 
@@ -159,7 +159,7 @@ def lacked_scoreboards(instruction: Instruction, arch: Arch) -> tuple[str, ...]:
 
 
 def operand_bits(operand: Operand, fields: tuple[Field, ...]) -> int:
-    """Raises ValueError."""
+    """Return an operand's bits within the word. Raises ValueError if a value does not fit its field."""
     bits = _register_bits(fields, operand.registers) if operand.registers else 0
     for number, field in zip(operand.numbers, fields[len(operand.registers) :], strict=True):
         if field.type in REALS and operand.pattern != "I":
@@ -212,7 +212,7 @@ def _planned(instruction: Instruction, arch: Arch) -> tuple[_Plan, ...]:
 def _completed(
     instruction: Instruction, arch: Arch, labels: Mapping[str, int], descriptor: Register | None
 ) -> Instruction:
-    """With what the line leaves unsaid: that a bare word is a label, or the descriptor."""
+    """Fill in what the text leaves implicit: turn bare names into labels, and add the hidden descriptor if needed."""
     target = branch_target(instruction)
     for position, operand in enumerate(instruction.operands):
         if operand.kind == "name" and (operand.pattern in labels or position == target):

@@ -79,7 +79,7 @@ class Field(NamedTuple):
         return text + (f"<<{self.shift}" if self.shift else "") + (f"^{self.invert:#x}" if self.invert else "")
 
     def put_register(self, register: Register) -> int:
-        """The register's bits in the word. This and the other `put` methods raise ValueError."""
+        """Return the register's bits in the word. Like all `put` methods, raises ValueError if it does not fit."""
         if not self.bits:
             if register.number != self.only:
                 raise ValueError(f"only {Register(register.file, self.only)} can stand here")
@@ -97,7 +97,7 @@ class Field(NamedTuple):
         return self.bits.put(number >> self.shift ^ self.invert)
 
     def put_integer(self, value: int, either_sign: bool = False) -> int:
-        """With `either_sign`, a 32-bit field takes both spellings of its bits, such as -0x1 and 0xffffffff."""
+        """Return the integer's bits. With `either_sign`, a 32- or 64-bit field takes -0x1 as well as 0xff...ff."""
         if not self.bits:
             if value != self.only:
                 raise ValueError(f"only {self.only:#x} can stand here")
@@ -113,7 +113,7 @@ class Field(NamedTuple):
         return self.bits.put(value >> self.shift ^ self.invert)
 
     def put_real(self, value: float) -> int:
-        """A 32-bit float is rounded to nearest, like a C literal. Whole numbers and narrower types must be exact."""
+        """Return the float's bits. An f32 rounds to nearest, as in C; whole numbers and other types must be exact."""
         if math.isnan(value):
             raise ValueError("a NaN has many encodings and nvdisasm does not say which: write its bits in hexadecimal")
         code, dropped = REALS[self.type]

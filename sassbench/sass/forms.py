@@ -29,7 +29,7 @@ class Choice:
 
     @cached_property
     def words(self) -> dict[Tokens, int]:
-        """By tokens in upper case."""
+        """Map the tokens of each option, in upper case, to its bits in the word."""
         return {tuple(map(str.upper, tokens)): self.bits.put(value) for value, tokens in self.options}
 
     @cached_property
@@ -71,7 +71,7 @@ class Form:
 
     @cached_property
     def twins(self) -> tuple[tuple[int, int], ...]:
-        """Pairs of operands that print one field twice, as in BAR.SYNC R8, R8."""
+        """Return the pairs of operands that print the same field twice, as in BAR.SYNC R8, R8."""
         pairs = combinations(enumerate(self.operand_masks), 2)
         return tuple((first, second) for (first, mask), (second, other) in pairs if mask & other)
 
@@ -86,11 +86,11 @@ class Form:
 
     @cached_property
     def owners(self) -> dict[str, int]:
-        """The choice that each upper-case token belongs to."""
+        """Map each upper-case token to the index of the choice that it belongs to."""
         return {token: index for index, choice in enumerate(self.choices) for token in choice.vocabulary}
 
     def share_out(self, tokens: Tokens) -> list[Tokens]:
-        """The upper-case tokens of each choice, leaving out those that belong to none."""
+        """Sort the tokens, in upper case, into one tuple for each choice, dropping those that belong to none."""
         shares: list[Tokens] = [()] * len(self.choices)
         for token in map(str.upper, tokens):
             if (owner := self.owners.get(token)) is not None:
@@ -98,7 +98,7 @@ class Form:
         return shares
 
     def word_for(self, tokens: Tokens) -> int | None:
-        """The word that prints these tokens, with its fields at zero. None if there is none."""
+        """Return the word that disassembles to these tokens, with its operand fields at zero, or None if none does."""
         shares = self.share_out(tokens)
         if sum(map(len, shares)) != len(tokens):
             return None
@@ -113,7 +113,7 @@ class Form:
         return word
 
     def tokens_in(self, word: int) -> Tokens | None:
-        """What the word's choices print, in order. None if one of them has a value that is not legal."""
+        """Return the tokens that the word's choices print, in order, or None if a choice has an illegal value."""
         try:
             shares = [choice.tokens[choice.bits.get(word)] for choice in self.choices]
         except KeyError:

@@ -30,7 +30,7 @@ class Register(NamedTuple):
 
     @property
     def is_constant(self) -> bool:
-        """RZ, URZ, PT and UPT: reading one depends on nothing and writing one does nothing."""
+        """Return whether this is RZ, URZ, PT or UPT, which create no dependency when read and discard writes."""
         return self.number == CONSTANT_INDEX.get(self.file)
 
     def __str__(self) -> str:
@@ -64,7 +64,7 @@ class Operand(NamedTuple):
 
     @property
     def register(self) -> Register | None:
-        """The register, if the operand is one and not an address that holds one."""
+        """Return the register of a register operand, or None for other kinds, even an address that holds one."""
         return self.registers[0] if self.kind == "register" else None
 
     @property
@@ -73,7 +73,7 @@ class Operand(NamedTuple):
 
     @property
     def shape(self) -> str:
-        """The pattern without signs and suffixes: R, P, I (any number or label), c[I][I], [R+I], SR or NAME."""
+        """Return the pattern without signs and suffixes: R, P, I (any number or label), c[I][I], [R+I], SR or NAME."""
         return shape_of(self.kind, self.pattern)
 
     def renamed(self, names: Mapping[Register, Register]) -> "Operand":
@@ -113,12 +113,12 @@ class Instruction(NamedTuple):
 
     @property
     def mnemonic(self) -> str:
-        """Such as LDG.E.128."""
+        """Return the opcode with its modifiers, such as LDG.E.128."""
         return ".".join((self.opcode, *self.modifiers))
 
     @property
     def form(self) -> str:
-        """Such as `FFMA R,R,c[I][I],R`."""
+        """Return the opcode with its operand shapes, such as `FFMA R,R,c[I][I],R`."""
         return f"{self.opcode} {','.join(operand.shape for operand in self.operands)}".rstrip()
 
     @property
@@ -129,22 +129,22 @@ class Instruction(NamedTuple):
         return self._replace(operands=(*self.operands[:position], operand, *self.operands[position + 1 :]))
 
     def with_reuse(self, positions: set[int] | frozenset[int]) -> "Instruction":
-        """With the reuse flag on exactly these operands."""
+        """Return a copy with the reuse flag on exactly the operands at these positions."""
         return self._replace(operands=tuple(o._replace(reuse=i in positions) for i, o in enumerate(self.operands)))
 
     def renamed(self, names: Mapping[Register, Register]) -> "Instruction":
-        """With registers replaced wherever they are written: operands, addresses and the guard."""
+        """Return a copy with registers renamed wherever they appear: in operands, addresses and the guard."""
         operands = tuple(operand.renamed(names) for operand in self.operands)
         return self._replace(operands=operands, guard=self.guard and self.guard.renamed(names))
 
 
 def raw_instruction(word: int) -> Instruction:
-    """Its control is there to be read: the word is always written back as it is."""
+    """Wrap an undecoded word. Its control code is only for reading: the word is always written back unchanged."""
     return Instruction(RAW, (), (number_operand(word),), None, Control.of_word(word))
 
 
 def branch_target(instruction: Instruction) -> int | None:
-    """The position of the operand that is an address in the code, which the word holds relative to itself."""
+    """Return the position of the operand that is a code address, encoded as a relative offset, or None if none is."""
     opcode, last = instruction.opcode, len(instruction.operands) - 1
     if opcode not in _RELATIVE or last < 0 or instruction.operands[last].kind not in ("number", "label", "name"):
         return None
@@ -157,6 +157,6 @@ def has_reuse(instruction: Instruction) -> bool:
 
 
 def is_named(mnemonic: str, name: str) -> bool:
-    """FFMA names every FFMA, and HMMA.F32 every HMMA that has the modifier F32."""
+    """Return whether `name` matches the mnemonic: FFMA matches any FFMA, and HMMA.F32 any HMMA with .F32."""
     (opcode, *modifiers), (own_opcode, *own) = name.upper().split("."), mnemonic.upper().split(".")
     return opcode == own_opcode and set(modifiers) <= set(own)

@@ -15,7 +15,7 @@ MAX_INSTRUCTIONS = 4_000_000
 
 
 def label_at(offset: int) -> str:
-    """The label for a place that compiled code, or a numeric branch target, knows only by its byte offset."""
+    """Return the label for a position known only by its byte offset, as in compiled code or a numeric branch target."""
     return f".L_{offset:04x}"
 
 
@@ -44,11 +44,11 @@ class Kernel:
     file: str = ""
     stack_bytes: int = 0
     repeats: bool = False
-    """It is the body of a loop: the first instruction follows the last, with no branch between them."""
+    """Whether it is the body of a loop: the first instruction follows the last, with no branch between them."""
 
     # The rest comes from a compiled cubin.
     needs_base: bool = False
-    """It depends on data or attributes that only that cubin holds, so it cannot be written from scratch."""
+    """Whether it depends on data or attributes that only its cubin holds, and so cannot be written from scratch."""
     is_entry: bool = True
     """False for a device function that has a section of its own: it ends in RET, and its caller sets its registers."""
     functions: tuple[int, ...] = ()
@@ -61,7 +61,7 @@ class Kernel:
     """The instructions in which the loader overwrites an immediate, a constant's address or a call's target."""
 
     def reordered(self, order: Sequence[int]) -> "Kernel":
-        """The instructions at the indices `order`, with their anchors. Labels stay put: permute within blocks only."""
+        """Return a copy with the instructions and anchors in `order`. Labels stay, so permute within basic blocks."""
         moved_to = {old: new for new, old in enumerate(order)}
         return replace(
             self,
@@ -72,7 +72,7 @@ class Kernel:
         )
 
     def spliced(self, changes: Mapping[int, tuple[Sequence[Instruction], int]]) -> "Kernel":
-        """Put a run of instructions, which may be empty, in place of each one that `changes` has the index of.
+        """Return a copy in which the instruction at each index in `changes` is replaced by a run, which may be empty.
 
         The number beside a run is the position in it that takes over the anchors. A jump lands on the start of the run.
         """

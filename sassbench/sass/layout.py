@@ -1,4 +1,4 @@
-"""What a kernel finds around it when it starts, and how much of each thing it may ask for."""
+"""Where a kernel's parameters, launch constants and shared memory lie, and the limits on its resources."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -17,7 +17,7 @@ class Layout(NamedTuple):
 
     @property
     def builtins(self) -> dict[str, str]:
-        """The names that every source knows, and the operands they stand for."""
+        """Map the names that are predefined in every source to the operands that they stand for."""
         constants = {name: f"c[0x0][{offset:#x}]" for name, offset in self.launch_constants.items()}
         return constants | {"sharedBase": hex(self.shared_base)}
 

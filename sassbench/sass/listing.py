@@ -10,7 +10,7 @@ from sassbench.sass.syntax import format_instruction
 
 
 def format_kernels(kernels: Sequence[Kernel]) -> str:
-    """The kernels must share their architecture and constants, as those of one file do."""
+    """Format kernels as one source. They must share their architecture and constants, as those of one file do."""
     lines = [f".arch {kernels[0].arch}", *_variables(".const", kernels[0].constants)]
     for kernel in kernels:
         lines += ["", *_declarations(kernel), "", *_body(kernel)]

@@ -28,7 +28,7 @@ def _builtins(arch: Arch) -> dict[str, str]:
 
 
 class Names(dict[str, Operand]):
-    """Maps an operand as written to its record, reading it the first time. Looking one up raises ValueError."""
+    """A cache from an operand's text to its record, parsed on first use. Looking up bad text raises ValueError."""
 
     def __init__(self, arch: Arch) -> None:
         self.hides_registers = False  # whether some name is spelled like a register
@@ -50,7 +50,7 @@ class Names(dict[str, Operand]):
         self._registers[name] = register
 
     def add_variable(self, bank: int, variable: Variable) -> None:
-        """Its offset counts from the start of the bank."""
+        """Define a name for a variable in a constant bank. Its offset counts from the start of the bank."""
         self._claim(variable.name)
         self._variables[variable.name] = (bank, variable)
 

@@ -26,7 +26,7 @@ _LOOSE_SPACE = re.compile(r"(?<![\w.])\s+|\s+(?![\w.])")
 
 @lru_cache(maxsize=1 << 16)
 def parse_operand(text: str) -> Operand:
-    """Raises ValueError. A bare word is a name, which the encoder also takes as a label."""
+    """Parse an operand, or raise ValueError. A bare word becomes a name, which the encoder also accepts as a label."""
     written = text.strip()
     if label := _LABEL.fullmatch(written):
         return Operand("label", label[1])
@@ -47,7 +47,7 @@ def parse_operand(text: str) -> Operand:
 
 
 def common_operand(text: str) -> Operand | None:
-    """A quick reading of the operands that seldom repeat: hexadecimal numbers, constants and addresses."""
+    """Quickly parse a hexadecimal number, constant or address, which seldom repeat. Return None for other operands."""
     match = _COMMON.fullmatch(text)
     if not match:
         return None
@@ -66,7 +66,7 @@ def real_operand(value: float) -> Operand:
 
 
 def parse_register(text: str) -> Register:
-    """Raises ValueError."""
+    """Parse a register's name, such as R4, URZ or P0. Raises ValueError if there is no such register."""
     name = text.upper()
     if not re.fullmatch(_REGISTER, name):
         raise ValueError(f"'{text}' is not a register")

@@ -32,7 +32,7 @@ _KERNEL_START = re.compile(r"^(?=[ \t]*\.(?:kernel|function)\s)", re.MULTILINE)
 
 
 def in_native_dialect(text: str, file: str) -> str:
-    """Native text comes back unchanged. Raises AsmError where a control code cannot be read."""
+    """Convert a listing to the native dialect, leaving native text as it is. Raises AsmError for a bad control code."""
     if "Function" in text and _HEADERS[1][0].search(text):
         for pattern, replacement in _HEADERS:
             text = pattern.sub(replacement, text)
@@ -52,7 +52,7 @@ def _refusal(match: re.Match[str], file: str, message: str) -> AsmError:
 
 
 def _with_prefix_of_words(match: re.Match[str]) -> str:
-    """The control code is in the second of an instruction's two hex words."""
+    """Prefix an instruction with its control code, read from the second of the two hex words in its comments."""
     return f"{match['start']}{Control.of_word(int(match['high'], 16) << 64)} {match['code']}{match['gap']}"
 
 
@@ -75,7 +75,7 @@ def _with_prefix_of_annotations(match: re.Match[str], file: str) -> str:
 
 
 def _with_labels(kernel: str) -> str:
-    """In an excerpt, or after an edit, a jump's address means the line whose comment has it, not a count of lines."""
+    """Label branch targets by the lines' address comments, as counting lines fails in an excerpt or after an edit."""
     addresses = [int(match["address"], 16) for match in _ADDRESSED_LINE.finditer(kernel)]
     known = set(addresses)
     if len(known) < len(addresses):  # lines have been copied, so the comments no longer name places

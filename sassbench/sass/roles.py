@@ -39,7 +39,7 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Roles:
-    """What all instructions of one form have in common. Equal forms share one object, so it can key a cache."""
+    """The operand roles and effects of one form. Equal forms share one object, so it can be a cache key."""
 
     fields: tuple[Field, ...] = ()
     unit: str = ""  # unless the chip has a rule of its own
@@ -57,7 +57,7 @@ _shared = cache(Roles)
 
 
 def form_key(instruction: Instruction, arch: Arch) -> tuple[object, ...]:
-    """All that an instruction's roles depend on."""
+    """Return a cache key that holds everything on which the instruction's roles depend."""
     if instruction[0] in MASKED_OPCODES:
         return (arch, *instruction[:3])
     return (arch, instruction[0], instruction[1], *map(_pattern, instruction[2]))
@@ -72,14 +72,14 @@ def roles_of(instruction: Instruction, arch: Arch) -> Roles:
 
 
 def has_modifiers(instruction: Instruction, condition: str) -> bool:
-    """Whether it has each word of `condition`. A word such as F64.F32 asks for neighbours, in that order."""
+    """Return whether it has every modifier in `condition`. An entry such as F64.F32 must match adjacent, in order."""
     mnemonic = f"{instruction.mnemonic}."
     return all(f".{word}." in mnemonic for word in condition.split())
 
 
 @cache
 def flow_opcodes(arch: Arch) -> frozenset[str]:
-    """Those that can end a basic block."""
+    """Return the opcodes that can end a basic block."""
     return frozenset({"BPT", *(opcode for opcode, rule in _rules(arch).items() if "flow" in rule)})
 
 
@@ -147,7 +147,7 @@ def _fields(operand: Operand, position: int, role: str, written: bool, width: in
 
 
 def _masked_predicates(instruction: Instruction, position: int, written: bool) -> Iterator[Field]:
-    """P2R and R2P move the predicates that their last operand selects. R2P writes the others back as it found them."""
+    """Return the predicates that P2R or R2P selects with its last operand. R2P also reads the rest, to keep them."""
     last = instruction.operands[-1]
     mask = int(last.numbers[0]) if last.kind == "number" else 0x7F
     file = _PREDICATE_SETS[instruction.operands[position].pattern]

@@ -71,13 +71,13 @@ def _surface(instruction: Instruction) -> Widths:
 
 
 def _bulk_copy(instruction: Instruction) -> Widths:
-    """The first operand is a global address, or a shared one and its barrier."""
+    """Return the widths of a bulk copy, whose first operand is a global address, or a shared one and its barrier."""
     _, source = (modifier for modifier in instruction.modifiers if modifier in ("S", "G"))
     return {0: 2, 1: 2 if source == "G" else 1}
 
 
 def _tensor_copy(instruction: Instruction) -> Widths:
-    """The first operand holds the coordinates, after a shared address and a barrier where the copy has them."""
+    """Return the widths of a tensor copy. Operand 0 holds any shared address and barrier, then the coordinates."""
     dimensions = next(int(modifier[0]) for modifier in instruction.modifiers if modifier[1:] == "D")
     return {0: dimensions + {"UTMALDG": 2, "UTMAPF": 0}.get(instruction.opcode, 1), 1: 2}
 

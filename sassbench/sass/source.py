@@ -24,7 +24,7 @@ _ARGUMENT_SEPARATOR = re.compile(r"\s*,\s*|\s+")
 
 
 def parse_source(text: str, arch: Arch | None = None, file: str = "") -> tuple[Kernel, ...]:
-    """The kernels as written: not scheduled, and not yet checked against the encoding tables. Raises AsmError."""
+    """Parse a source into kernels, not yet scheduled or checked against the encoding tables. Raises AsmError."""
     kernels, problems = read_source(text, arch, file)
     if problems:
         raise AsmError(problems)
@@ -34,7 +34,7 @@ def parse_source(text: str, arch: Arch | None = None, file: str = "") -> tuple[K
 def read_source(
     text: str, arch: Arch | None, file: str, name: str | None = None
 ) -> tuple[tuple[Kernel, ...], list[Problem]]:
-    """What could be read, and what could not, so that a caller can add its own problems to the list."""
+    """Return the kernels as far as they could be read, and a list of problems that the caller can add to."""
     text = plain_text(text, file)
     refuse_too_many(text, file, MAX_INSTRUCTIONS)
     text = in_native_dialect(text, file)
@@ -93,7 +93,7 @@ class _Reader:
         self._add_loose(self._take_room(1, line), line, " " * kept + statement, indent - kept)
 
     def _take_room(self, count: int, line: int) -> int:
-        """Returns the index of the first of these instructions."""
+        """Count these instructions against the source's limit, and return the index of the first."""
         if count > self.room:
             raise too_many(self.file, line + self.room, MAX_INSTRUCTIONS)
         self.room -= count
@@ -104,7 +104,7 @@ class _Reader:
         return parse_instruction(text, self.file, line, self.draft.names.__getitem__)
 
     def _add_loose(self, index: int, line: int, text: str, cut: int = 0) -> None:
-        """`cut` is how many characters of the line stand before `text`."""
+        """Parse one instruction outside any batch. `cut` is the number of characters on its line before `text`."""
         try:
             instruction = self._parse(text, line)
         except AsmError as error:
@@ -113,7 +113,7 @@ class _Reader:
         self.draft.loose[index] = instruction._replace(text="") if cut else instruction
 
     def catch_up(self) -> None:
-        """Read the unread lines, with the names as they are now."""
+        """Parse the lines that are waiting, with the names as they are defined now."""
         unread, self.draft.unread = self.draft.unread, Lines([], [], [])
         batches, left = BulkReader(self._parse, self.draft.names.__getitem__).read(unread)
         self.draft.batches += batches
@@ -156,7 +156,7 @@ class _Reader:
             raise ValueError(f".arch must come first: what stands before it was read for {self.draft.arch}")
 
     def _start_kernel(self, directive: str, arguments: list[str], line: int) -> None:
-        """Directives before the first kernel hold for every kernel."""
+        """Start a kernel, and apply to it the directives that came before the first kernel, which hold for all."""
         name = " ".join(arguments)
         stray = not self.drafts and (self.draft.size or self.draft.labels)
         self.draft = self._draft(name, self.draft.arch, line, is_entry=directive == ".kernel")

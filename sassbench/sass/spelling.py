@@ -1,4 +1,4 @@
-"""Where nvdisasm's text says more or less than the bits: IMAD's aliases, the hidden descriptor, NaNs and widths."""
+"""Handle cases where nvdisasm's text and the bits differ: IMAD's aliases, the hidden descriptor, NaNs and widths."""
 
 from sassbench.arch import Arch
 from sassbench.sass.instruction import RZ, Instruction, Operand, Register, is_named, number_operand
@@ -18,14 +18,14 @@ def has_alias(instruction: Instruction) -> bool:
 
 
 def without_alias(instruction: Instruction) -> Instruction:
-    """IMAD.MOV, IMAD.IADD and IMAD.SHL are a plain IMAD with particular operands."""
+    """Strip the alias from IMAD.MOV, IMAD.IADD or IMAD.SHL, each of which is a plain IMAD with particular operands."""
     if not has_alias(instruction):
         return instruction
     return instruction._replace(modifiers=tuple(m for m in instruction.modifiers if m not in IMAD_ALIASES))
 
 
 def with_alias(instruction: Instruction) -> Instruction:
-    """The plain instruction as nvdisasm prints it."""
+    """Add to a plain IMAD the alias (MOV, IADD or SHL) that nvdisasm prints for its operands, if there is one."""
     if instruction.opcode != "IMAD" or instruction.modifiers not in ((), ("U32",)) or len(instruction.operands) != 4:
         return instruction
     if any("UR" in operand.shape for operand in instruction.operands):
@@ -37,7 +37,7 @@ def with_alias(instruction: Instruction) -> Instruction:
 
 
 def alias_fits(alias: str, instruction: Instruction) -> bool:
-    """Whether the operands of a four-operand IMAD make it a move, an addition or a shift."""
+    """Return whether the operands of a four-operand IMAD make it the move, addition or shift that `alias` names."""
     _, a, b, c = instruction.operands
     factor = b.numbers[0] if b.kind == "number" else None
     if alias == "MOV":
@@ -48,14 +48,14 @@ def alias_fits(alias: str, instruction: Instruction) -> bool:
 
 
 def with_nan_bits(instruction: Instruction) -> Instruction:
-    """`MUFU.RSQ R0, -QNAN` is how ptxas makes a NaN, always from the same bits. Elsewhere a NaN's bits vary."""
+    """Give the NaN in `MUFU.RSQ R0, -QNAN` the bits that ptxas always uses there. Elsewhere a NaN's bits vary."""
     if instruction.mnemonic == "MUFU.RSQ" and [format_operand(o) for o in instruction.operands[1:]] == ["-QNAN"]:
         return instruction.with_operand(1, _NEGATIVE_NAN)
     return instruction
 
 
 def ambiguous_operand(instruction: Instruction, arch: Arch) -> tuple[int, str] | None:
-    """The position of an operand for which the compiler writes either of two words, and how to spell each."""
+    """Find an operand that the compiler encodes in either of two ways. Return its position and how to spell each."""
     for line in arch.facts("spelling")["ambiguous"]["lines"]:
         for position, operand in enumerate(instruction.operands):
             if operand.shape == line["shape"] and any(is_named(instruction.mnemonic, m) for m in line["mnemonics"]):
@@ -64,7 +64,7 @@ def ambiguous_operand(instruction: Instruction, arch: Arch) -> tuple[int, str] |
 
 
 def with_descriptor(instruction: Instruction, descriptor: Register) -> Instruction | None:
-    """`[R2.64]` as `desc[UR4][R2.64].hidden`. None if the instruction has no such address."""
+    """Rewrite the address `[R2.64]` as `desc[UR4][R2.64].hidden`. Return None if there is no such address."""
     if instruction.opcode not in DESCRIBED_OPCODES:
         return None
     for position, operand in reversed(list(enumerate(instruction.operands))):

@@ -12,7 +12,7 @@ MAX_PROBLEMS = 1000
 _COMMENT = re.compile(r"#.*|//.*|/\*(?s:.*?)(?:\*/|(?P<open>\Z))|\(\*.*?(?:\*\)|$)", re.MULTILINE)
 _LINE_COMMENT = re.compile(r"#.*|//.*")
 _STATEMENT = re.compile(r"\s*+(?:(?P<label>[A-Za-z_.$][\w.$]*+)\s*+:|(?P<other>[^;]++);?|;)")
-# Before each line that is anything but one instruction, of a usual length, with its semicolon.
+# Matches before each line that is not exactly one instruction of a usual length, with its semicolon.
 _BEFORE_OTHER_LINE = re.compile(
     r"\n(?![ \t]{0,99}+(?:[-\[@0-9]|[A-Za-z][\w.]{0,99}+ ++[^\s:;])(?=.{0,500};)[^;]*+; *+\n)"
 )
@@ -47,7 +47,7 @@ def too_many(file: str, line: int, most: int) -> AsmError:
 
 
 def plain_text(text: str, file: str) -> str:
-    """With plain line ends, and without a byte-order mark."""
+    """Return the text with LF line ends and no byte-order mark. Raises AsmError if it is over the size limit."""
     if len(text) > MAX_SOURCE_BYTES:
         raise AsmError([Problem(f"the source is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB", file)])
     text = text.removeprefix("\ufeff")
@@ -59,7 +59,7 @@ def source_lines(text: str, file: str) -> list[str]:
 
 
 def statements(text: str, file: str) -> Iterator[tuple[int, int, str | list[str]]]:
-    """Of plain text: the line, the characters before it on that line, and the text of each. A label keeps its colon.
+    """Yield the line number, column offset and text of each statement in `plain_text` output. Labels keep the colon.
 
     Lines in a row that each hold just one instruction come as one list, with their indents.
     """

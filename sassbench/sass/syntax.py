@@ -24,7 +24,7 @@ _SPACED = re.compile(r"(?<=\w)\s(?=\s*[-`\w.$])")
 def parse_instruction(
     text: str, file: str = "", line: int = 0, read_operand: Callable[[str], Operand] = parse_operand
 ) -> Instruction:
-    """One line, with or without its semicolon and comments. Raises AsmError.
+    """Parse one instruction, with or without its semicolon and comments. Raises AsmError.
 
     `read_operand` lets a caller replace its own names first; it gets the text between commas and raises ValueError.
     """
@@ -52,7 +52,7 @@ def parse_instruction(
 
 
 def format_instruction(instruction: Instruction, with_control: bool = True) -> str:
-    """The line that `parse_instruction` reads back, with its semicolon."""
+    """Format the instruction, with its semicolon, as a line that `parse_instruction` reads back."""
     if instruction.is_raw:
         return f"{RAW} {int(instruction.operands[0].numbers[0]):#034x} ;"
     operands = [format_operand(operand) for operand in instruction.operands]
@@ -65,7 +65,7 @@ def format_instruction(instruction: Instruction, with_control: bool = True) -> s
 
 
 def problem_at(instruction: Instruction, message: str, place: int = MNEMONIC) -> Problem:
-    """A problem with the file, line and column of an operand (by position), CONTROL, GUARD or MNEMONIC."""
+    """Return a problem whose file, line and column point at an operand (by position), CONTROL, GUARD or MNEMONIC."""
     column = _column(instruction.text, place) if instruction.text else 0
     return Problem(message, instruction.file, instruction.line, column)
 

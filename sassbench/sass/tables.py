@@ -22,26 +22,26 @@ def has_tables(arch: Arch) -> bool:
 
 @cache
 def opcodes(arch: Arch) -> dict[str, tuple[int, ...]]:
-    """Each opcode, and the values that it gives to the low 12 bits of the word."""
+    """Map each opcode of the architecture to the values that it can give to the low 12 bits of the word."""
     rows = (rest.split() for rest in _rows(INDEX, "opcode", arch))
     return {name: tuple(int(value, 16) for value in values) for name, *values in rows}
 
 
 def forms(opcode: str, arch: Arch, shapes: tuple[str, ...] | None = None) -> tuple[Form, ...]:
-    """The opcode's forms, or only those with these operands. Where two can encode a line, the first is right."""
+    """Return the opcode's forms, or those with these operand shapes. If two can encode a line, the first is right."""
     rows = _form_rows(opcode, arch) if opcode in opcodes(arch) else {}
     return tuple(_form(opcode, row) for key in (rows if shapes is None else [shapes]) for row in rows.get(key, ()))
 
 
 def examples(arch: Arch) -> Iterator[Instruction]:
-    """An instruction that the compiler made for each form and each of its common sets of modifiers."""
+    """Yield a compiler-generated instruction for each form and each of its common sets of modifiers."""
     for opcode in opcodes(arch):
         yield from map(parse_instruction, _rows(opcode, "example", arch))
 
 
 @cache
 def _lines(name: str) -> dict[str, list[tuple[str, str]]]:
-    """By its first word, the second word and the rest of each line."""
+    """Read a table file, and map each first word to the second word and the rest of every line that starts with it."""
     lines = defaultdict(list)
     for line in (TABLE_DIR / f"{name}.txt").read_text(encoding="ascii").splitlines():
         kind, key, rest = line.split(" ", 2)

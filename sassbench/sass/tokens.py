@@ -25,12 +25,12 @@ def tokens_of(instruction: Instruction) -> Tokens:
 
 
 def position_of(token: str) -> int | None:
-    """The operand that a token belongs to, or None for a modifier."""
+    """Return the position of the operand that a token belongs to, or None for a modifier."""
     return int(token[0]) if _OPERAND_TOKEN.match(token) else None
 
 
 def spelled(token: str) -> str:
-    """The token as a user wrote it."""
+    """Return the token as it is written in an instruction, for use in error messages."""
     match = _OPERAND_TOKEN.match(token)
     if not match:
         return "." + token
@@ -38,7 +38,7 @@ def spelled(token: str) -> str:
 
 
 def pattern_from(position: int, shape: str, tokens: Sequence[str]) -> str:
-    """The inverse of `tokens_of`, for one operand."""
+    """Rebuild one operand's pattern from its shape and the instruction's tokens: the inverse of `tokens_of`."""
     own = [token[1:] for token in tokens if position_of(token) == position]
     if shape in ("SR", "NAME"):
         return own[0][1:]

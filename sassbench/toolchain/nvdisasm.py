@@ -20,7 +20,7 @@ _NOP = 0x000FC000000000000000000000007918
 
 @cache
 def find_nvdisasm(arch: Arch | None = None) -> Path | None:
-    """The first that knows `arch` among those in $SASSBENCH_NVDISASM (a list, like PATH), the wheel's and PATH's."""
+    """Return the first nvdisasm that knows `arch` in $SASSBENCH_NVDISASM (a list, like PATH), the wheel or PATH."""
     listed = os.environ.get("SASSBENCH_NVDISASM", "").split(os.pathsep)
     wheels = sorted(Path(sysconfig.get_path("platlib")).glob("nvidia/*/bin/nvdisasm"))
     for name in filter(None, (*listed, *wheels, shutil.which("nvdisasm"))):
@@ -31,7 +31,7 @@ def find_nvdisasm(arch: Arch | None = None) -> Path | None:
 
 
 def read_words(words: Sequence[int], arch: Arch) -> list[str | None]:
-    """What nvdisasm prints for each word (word n is at address 16 n), or None where it finds no instruction."""
+    """Return nvdisasm's text for each word (word n is at address 16 n), or None where it finds no instruction."""
     program = find_nvdisasm(arch)
     if program is None:
         raise SassbenchError(f"found no nvdisasm that knows {arch}: name one in SASSBENCH_NVDISASM")

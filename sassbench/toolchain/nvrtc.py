@@ -1,4 +1,4 @@
-"""CUDA C to cubin, through NVRTC. It needs no driver and has no CUDA headers."""
+"""Compile CUDA C to a cubin with NVRTC, which needs no driver and has no CUDA headers."""
 
 import ctypes
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ def _nvrtc() -> Any:
 
 
 def _preload_nvrtc_12() -> None:
-    """With both wheels installed the bindings would take NVRTC 13, which has dropped Volta."""
+    """Load NVRTC 12 first: with both wheels installed, the bindings would pick NVRTC 13, which has dropped Volta."""
     for wheel in metadata.distributions(name="nvidia-cuda-nvrtc-cu12"):
         for file in wheel.files or ():
             if file.name == "libnvrtc.so.12":
@@ -55,7 +55,7 @@ def require_support(arch: Arch) -> None:
 
 
 def compile_cuda(source: str, arch: Arch, name: str = "kernel.cu", options: Sequence[str] = ()) -> bytes:
-    """The cubin. Never PTX: an older driver could not compile a newer NVRTC's."""
+    """Compile CUDA C to a cubin, never to PTX, since an older driver cannot compile the PTX of a newer NVRTC."""
     require_support(arch)
     nvrtc = _nvrtc()
     (program,) = _checked(nvrtc.nvrtcCreateProgram(source.encode(), name.encode(), 0, [], []))

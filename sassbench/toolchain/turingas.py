@@ -1,4 +1,4 @@
-"""The real turingas, where the user has installed it."""
+"""Run the turingas assembler itself, if the user has installed it."""
 
 import contextlib
 import io
@@ -23,7 +23,7 @@ def is_installed() -> bool:
 
 
 def run_turingas(source: str, arch: Arch, name: str) -> bytes:
-    """The cubin, by the steps of its command line less those that run Python. Raises TuringasRefusal."""
+    """Assemble a cubin as turingas's command line does, but without running embedded Python. Raises TuringasRefusal."""
     with warnings.catch_warnings(action="ignore"):  # its patterns have escapes that Python now warns of
         turas, cubins = import_module("turingas.turas"), import_module("turingas.cubin")
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):

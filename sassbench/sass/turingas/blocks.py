@@ -1,4 +1,4 @@
-"""The <tag> blocks of a turingas source, and the Python in it. Every line keeps the number that it came from."""
+"""Extract the <tag> blocks of a turingas source and run its Python. Every line keeps its original line number."""
 
 import re
 import textwrap
@@ -24,7 +24,7 @@ def has_python(text: str) -> bool:
 
 
 def take_blocks(lines: Iterable[Line], uses: Mapping[str, BlockUse], file: str) -> list[Line]:
-    """The lines, with what the use for its tag makes of each block's content in that block's place."""
+    """Return the lines with each block replaced by the result of calling its tag's function in `uses` on it."""
     opening = re.compile(rf"\s*<({'|'.join(uses)})>", re.IGNORECASE | re.ASCII)
     result: list[Line] = []
     rest = iter(lines)
@@ -38,7 +38,7 @@ def take_blocks(lines: Iterable[Line], uses: Mapping[str, BlockUse], file: str) 
 
 
 def _until_closed(tag: str, first: Line, rest: Iterator[Line], file: str) -> tuple[list[Line], Line]:
-    """The block's content, and what follows its closing tag on that line."""
+    """Return the lines of a block up to its closing tag, and the rest of the line after that tag."""
     closing = re.compile(rf"</{tag}>", re.IGNORECASE)
     block: list[Line] = []
     for number, text in chain([first], rest):
@@ -49,7 +49,7 @@ def _until_closed(tag: str, first: Line, rest: Iterator[Line], file: str) -> tup
 
 
 def expanded(text: str, file: str, allow_python: bool, include: Sequence[StrPath]) -> list[Line]:
-    """The source with the output of its Python in place."""
+    """Return the source's lines with each <code> block and inline expression replaced by its output."""
     python = _Python(file, allow_python)
     for path in include:
         python.run(read_text(path, MAX_SOURCE_BYTES), "exec", str(path), 1)

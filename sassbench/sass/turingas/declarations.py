@@ -20,7 +20,7 @@ _BANK_0 = re.compile(r"(?<=c\[0x0\]\[)0x[0-9a-f]{1,4}(?=\])", re.IGNORECASE)
 
 
 class Declarations(Names):
-    """Any word may be a name here, even B0, and a variable's word just past its end may be read."""
+    """A turingas source's names. Any word may be one, even B0, and code may read one word past a variable's end."""
 
     def __init__(self, arch: Arch, file: str) -> None:
         super().__init__(arch)
@@ -37,7 +37,7 @@ class Declarations(Names):
         return operand
 
     def _retargeted(self, written: re.Match[str]) -> str:
-        """An address in bank 0, as written for Turing, on this architecture."""
+        """Translate an offset in constant bank 0 from Turing's layout to that of the target architecture."""
         offset, home, here = int(written[0], 16), kernel_layout(HOME_ARCH), kernel_layout(self.arch)
         if 0 <= offset - home.parameter_base < sum(parameter.size for parameter in self.parameters):
             return hex(offset - home.parameter_base + here.parameter_base)

@@ -1,4 +1,4 @@
-"""What an instruction in turingas's spelling means, in nvdisasm's spelling for the target."""
+"""Translate an instruction from turingas's spelling to nvdisasm's spelling for the target architecture."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
@@ -57,7 +57,7 @@ def translated(instruction: Instruction, arch: Arch, descriptor: Register) -> In
 
 
 def translated_batch(batch: Batch, arch: Arch, descriptor: Register) -> Batch | None:
-    """None where a written operand changes, so that each row needs translating."""
+    """Translate a whole batch, or return None if a written operand changes, so that each row needs translating."""
     example, written = translated(batch.example, arch, descriptor), len(batch.operands)
     if example.operands[:written] != batch.example.operands:
         return None
@@ -82,7 +82,7 @@ def _modifiers(opcode: str, written: tuple[str, ...], arch: Arch) -> tuple[str, 
 
 
 def _with_defaults(opcode: str, modifiers: tuple[str, ...], operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
-    """With the operands that turingas lets a source leave out, and nvdisasm prints."""
+    """Add the default operands that turingas lets a source leave out and that nvdisasm prints."""
     if opcode == "P2R" and len(operands) == 3:
         return (*operands[:2], register_operand(RZ), operands[2])
     wanted = 1 if opcode == "LOP3" else _CARRIES_IN.get(opcode, 0) if "X" in modifiers else 0

@@ -30,7 +30,7 @@ _COMMENT = re.compile(r"[#;]|//")
 def read_turingas(
     text: str, arch: Arch | None, file: str, name: str | None, allow_python: bool, include: Sequence[StrPath]
 ) -> tuple[tuple[Kernel, ...], list[Problem]]:
-    """The one kernel, as far as it could be read, and what could not be."""
+    """Return the source's one kernel, as far as it could be read, and the problems that were found."""
     if text.count("\n") > MAX_INSTRUCTIONS:  # here a line holds one instruction at most, and ; starts a comment
         refuse_too_many(text, file, MAX_INSTRUCTIONS)
     arch = arch or HOME_ARCH
@@ -60,7 +60,7 @@ def read_turingas(
 
 
 def _statements(lines: Sequence[Line], declared: Declarations) -> tuple[Lines, dict[str, int]]:
-    """The instructions, without comments, and the labels."""
+    """Split the lines into instructions, without their comments, and a map from labels to instruction indices."""
     numbers: list[int] = []
     texts: list[str] = []
     labels: dict[str, int] = {}
@@ -147,7 +147,7 @@ def _labelled(instruction: Instruction, problems: list[Problem]) -> Instruction:
 
 
 def _free_pair(instructions: Sequence[Instruction]) -> Register:
-    """Two uniform registers that the source leaves alone, for the descriptor that it does not know about."""
+    """Find a pair of uniform registers that the source does not use, to hold the descriptor that turingas lacks."""
     named = {
         register for each in specimens(instructions) for operand in each.operands for register in operand.registers
     }

@@ -36,7 +36,7 @@ def turingas_line(instruction: Instruction, arch: Arch) -> str:
 
 
 def _block(tag: str, variables: Sequence[Variable]) -> Iterator[str]:
-    """turingas packs with no padding, so each takes in the padding after it."""
+    """Yield a block of variables. turingas packs them without padding, so each size includes the padding after it."""
     if variables:
         ends = [*(variable.offset for variable in variables[1:]), round_up(sum(variables[-1][1:]), 4)]
         yield f"<{tag}>"
@@ -45,7 +45,7 @@ def _block(tag: str, variables: Sequence[Variable]) -> Iterator[str]:
 
 
 def _label(name: str) -> str:
-    """turingas's labels are words that start with a letter."""
+    """Escape a label for turingas, whose labels must be words that start with a letter."""
     return name if re.fullmatch(r"[A-Za-z]\w*", name) else "L_" + re.sub(r"\W", lambda m: f"_{ord(m[0]):x}", name)
 
 
