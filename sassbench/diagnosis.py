@@ -1,4 +1,4 @@
-"""`sassbench.doctor`: what this machine has of the things that sassbench can use."""
+"""`sassbench.doctor`: report which of the GPUs, drivers and tools that sassbench can use are present."""
 
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -20,7 +20,7 @@ class Part(NamedTuple):
 
 
 def doctor() -> list[Part]:
-    """The state of the GPU, the driver and each tool. Only measuring needs a GPU, and no tool is needed for SASS."""
+    """Return the state of the GPU, the driver and each tool. Only measuring needs a GPU, and SASS needs no tool."""
     tables = [str(arch) for arch in known_archs() if has_tables(arch)]
     return [Part("assembler", bool(tables), ", ".join(tables)), *_gpus(), _nvrtc(), _nvdisasm(), _turingas(), _opencl()]
 

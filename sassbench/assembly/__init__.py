@@ -1,1 +1,1 @@
-"""From text to cubin and back: the functions behind asm, disasm, check and analyze."""
+"""Turn text into cubins and back: the functions behind asm, disasm, check and analyze."""

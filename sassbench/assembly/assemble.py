@@ -1,4 +1,4 @@
-"""From source text to a cubin: parse, schedule, encode, and write or replace."""
+"""Turn source text into a cubin: parse, schedule, encode, then write a new cubin or replace kernels in one."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ DIALECTS = ("native", "turingas")
 
 class Assembled(NamedTuple):
     kernels: tuple[Kernel, ...]
-    """As scheduled."""
+    """The kernels after scheduling."""
     cubin: bytes
 
 
@@ -77,7 +77,7 @@ def assemble_source(
 def load_kernels(
     source: Source, arch: ArchLike | None = None, *, dialect: str = "native", allow_python: bool = False
 ) -> tuple[Kernel, ...]:
-    """The kernels of a cubin, or those of a source, scheduled and known to assemble. The content tells which it is."""
+    """Return the kernels of a cubin or a source, told apart by content. A source is scheduled and must assemble."""
     target = None if arch is None else as_arch(arch)
     data, file = content_of(source, MAX_CUBIN_BYTES)
     if is_binary(data):
@@ -101,7 +101,7 @@ def with_kernels_replaced(content: bytes, kernels: Sequence[Kernel], changed: Se
 def source_kernels(
     text: str, arch: Arch | None = None, *, file: str = "", dialect: str = "native", allow_python: bool = False
 ) -> tuple[Kernel, ...]:
-    """The kernels of a source, scheduled and known to assemble, without writing a cubin."""
+    """Return the kernels of a source, scheduled and known to encode, without writing a cubin."""
     return _scheduled(*_read(text, arch, file, dialect, allow_python, None, ()), always_encode=True)
 
 
@@ -156,7 +156,7 @@ def _refuse_turingas(text: str, file: str) -> None:
 
 
 def _scheduled(kernels: Sequence[Kernel], problems: list[Problem], always_encode: bool = False) -> tuple[Kernel, ...]:
-    """Encoding first lets one error list every fault, and keeps faulty instructions from the analyses."""
+    """Add missing descriptors and schedule. Encode first, so that one error lists all faults before any analysis."""
     plain = [not is_scheduled(kernel.instructions) for kernel in kernels]
     lacking = [lacking_descriptors(kernel) for kernel in kernels]
     for kernel in kernels if problems or always_encode or any(plain) or any(lacking) else ():

@@ -23,7 +23,7 @@ def lacking_descriptors(kernel: Kernel) -> list[int]:
 
 
 def with_descriptors(kernel: Kernel, lacking: list[int]) -> Kernel:
-    """Each takes the one register that holds the kernel's descriptor there. Raises AsmError if that is ambiguous."""
+    """Give each access in `lacking` the register that holds the descriptor there. Raise AsmError if it is ambiguous."""
     loaded = {register for each in kernel.instructions if (register := _loaded(each, kernel))}
     named = {
         operand.registers[0]
@@ -61,7 +61,7 @@ def _loaded(instruction: Instruction, kernel: Kernel) -> Register | None:
 
 
 def _holders(kernel: Kernel, loaded: Holders) -> dict[int, Holders]:
-    """Before each instruction, the registers that hold the descriptor on every path to it."""
+    """Return, for each instruction, the registers that hold the descriptor on every path to it."""
     blocks = flow_graph(kernel).blocks
     before: dict[int, Holders] = dict.fromkeys(range(len(kernel.instructions)), loaded)
     at_entry: dict[int, Holders] = {0: frozenset()}

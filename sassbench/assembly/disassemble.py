@@ -1,4 +1,4 @@
-"""From a cubin to a listing that can be edited and assembled again."""
+"""Turn a cubin into a listing that can be edited and assembled again."""
 
 from sassbench.cubin.image import MAX_CUBIN_BYTES
 from sassbench.cubin.read import read_kernels
@@ -8,7 +8,7 @@ from sassbench.sass.listing import format_kernels
 
 
 def disassemble(cubin: Source) -> str:
-    """Every kernel of a cubin, given as bytes or as a path, in the native dialect with control codes and labels.
+    """List every kernel of a cubin, given as bytes or a path, in the native dialect with control codes and labels.
 
     `assemble(listing, into=cubin)` gives the same bytes back. Raises InputError if this is no cubin.
     """

@@ -9,7 +9,7 @@ from sassbench.sass.syntax import format_instruction, parse_instruction
 
 
 def encode(text: str, arch: ArchLike, *, address: int = 0) -> bytes:
-    """The 16 bytes of one instruction, in nvdisasm's spelling. Raises AsmError.
+    """Encode one instruction, written in nvdisasm's spelling, as 16 bytes. Raises AsmError.
 
     With no control prefix it stalls for 15 cycles and yields (11 and no yield if it has .reuse). A branch's target is
     an address, and the instruction itself is at `address`. On sm_80 to sm_89, a global access that names no
@@ -20,7 +20,7 @@ def encode(text: str, arch: ArchLike, *, address: int = 0) -> bytes:
 
 
 def decode(code: bytes, arch: ArchLike, *, address: int = 0) -> str:
-    """The line, with its control prefix, that `encode` turns back into these 16 bytes. It may be a `.raw` word."""
+    """Decode 16 bytes into a line, with its control prefix, that `encode` turns back into them. It may be `.raw`."""
     if len(code) != WORD_BYTES:
         raise InputError(f"an instruction is {WORD_BYTES} bytes, not {len(code)}")
     return format_instruction(decode_word(int.from_bytes(code, "little"), as_arch(arch), _checked(address)))

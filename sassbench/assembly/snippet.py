@@ -1,4 +1,4 @@
-"""A user's snippet: an optional set-up and the body of a loop, from text that may be a template."""
+"""Read a user's snippet, an optional set-up and the body of a loop, from text that may be a template."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -32,18 +32,18 @@ Variables = Mapping[str, Scalar | Iterable[Scalar]]
 
 
 class Snippet(NamedTuple):
-    """Both parts are scheduled, and known to assemble."""
+    """A snippet's set-up and loop body, both scheduled and known to assemble."""
 
     setup: Kernel
     body: Kernel
 
     def hazards(self) -> list[Hazard]:
-        """Those between one iteration and the next are among them."""
+        """Return the hazards of both parts, including those between one iteration and the next."""
         return [hazard for part in self for hazard in find_hazards(part) if hazard.kind != "exit"]
 
 
 def expansions(texts: Sequence[tuple[str, str]], variables: Variables) -> Iterator[tuple[Params, list[str]]]:
-    """For each combination of the variables' values, the texts (each after its file name), rendered."""
+    """Render the (file name, text) pairs once for each combination of the variables' values."""
     for file, text in texts:
         refuse_too_many(text, file, MAX_INSTRUCTIONS)
     axes = {name: _values(name, given) for name, given in variables.items()}
@@ -74,12 +74,12 @@ def _values(name: str, given: Scalar | Iterable[Scalar]) -> list[Scalar]:
 
 
 def read_snippet(text: str, arch: Arch | None, file: str = "", setup: str = "") -> Snippet:
-    """What stands before a `.loop` line is set-up, after that in `setup`. Raises AsmError."""
+    """Read a snippet. Its set-up is `setup`, then whatever precedes a `.loop` line. Raises AsmError."""
     return split_snippet(*parse_snippet(text, arch, file, setup))
 
 
 def parse_snippet(text: str, arch: Arch | None, file: str, setup: str) -> tuple[Sequence[Kernel], list[Problem]]:
-    """As one source, so that both parts know the same names. Each line keeps its own file and number."""
+    """Parse set-up and body as one source, so that they share names. Each line keeps its own file and line number."""
     own = [_BODY_LINE.sub(lambda match: f"{match[1].lower()}:", line) for line in source_lines(text, file)]
     is_split = any(line.lstrip().startswith(f"{_BODY}:") for line in own)
     pieces = [
@@ -108,7 +108,7 @@ def split_snippet(kernels: Sequence[Kernel], problems: list[Problem]) -> Snippet
     if others:
         raise AsmError([Problem("a snippet is one list of instructions: leave out .kernel", whole.file)])
     start = whole.labels.get(_BODY, 0)
-    names = list(whole.labels)  # in written order, which says whose a label at the border is
+    names = list(whole.labels)  # in source order, which decides the part that owns a label at the boundary
     border = names.index(_BODY) if _BODY in names else 0
     setup = replace(whole, instructions=whole.instructions[:start], labels={n: whole.labels[n] for n in names[:border]})
     labels = {name: whole.labels[name] - start for name in names[border:] if whole.labels[name] >= start}
@@ -119,7 +119,7 @@ def split_snippet(kernels: Sequence[Kernel], problems: list[Problem]) -> Snippet
 
 
 def finished(kernels: Sequence[Kernel], problems: list[Problem]) -> list[Kernel]:
-    """Scheduled. Raises AsmError with `problems` and all that does not encode."""
+    """Add missing descriptors and schedule the kernels. Raise AsmError if there are `problems` or encoding errors."""
     for kernel in kernels:
         try:
             encode_kernel(kernel)

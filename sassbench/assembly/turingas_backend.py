@@ -40,7 +40,7 @@ def require_turingas(arch: Arch) -> None:
 
 
 def build_with_turingas(source: str, arch: Arch, file: str = "") -> TuringasBuild:
-    """Raises TuringasRefusal with the reason, AsmError if the source is wrong, or InputError without turingas."""
+    """Assemble with turingas. Raises TuringasRefusal, AsmError for a bad source, or InputError without turingas."""
     require_turingas(arch)
     kernel, *others = source_kernels(source, arch, file=file)
     if others or not kernel.parameters or kernel.stack_bytes:

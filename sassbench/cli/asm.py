@@ -77,4 +77,4 @@ def command(
     what = kernels[0].name if len(kernels) == 1 else f"{len(kernels)} kernels"
     count = sum(len(kernel.instructions) for kernel in kernels)
     print(f"wrote {output}: {what}, {count:,} instructions for {kernels[0].arch}", file=sys.stderr)
-    atexit.register(gc.freeze)  # spares the last collection
+    atexit.register(gc.freeze)  # skips the garbage collection at exit

@@ -1,4 +1,4 @@
-"""What the commands share in printing: results to standard output, all else to standard error."""
+"""Printing helpers for the commands: results go to standard output, and all else to standard error."""
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ _UNWRAPPED = 10_000
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Users' text stays text: nothing in it is markup. Only a terminal has a width to wrap at."""
+    """Return a console that reads no markup in users' text, and wraps lines only on a terminal."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNWRAPPED
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
@@ -25,7 +25,7 @@ def console(*, stderr: bool = False) -> Console:
 def print_table(
     title: str, header: Sequence[str], lines: Iterable[Sequence[str]], figures: Collection[int] = ()
 ) -> None:
-    """`figures` are the columns to align on the right."""
+    """Print a table, with the columns numbered in `figures` aligned on the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column, name in enumerate(header):
         table.add_column(name, justify="right" if column in figures else "left", overflow="fold")
@@ -50,7 +50,7 @@ def require_outputs(*paths: StrPath | None, inputs: Iterable[StrPath | None] = (
 
 
 def write_output(path: StrPath, text: str) -> None:
-    """To a file, whole, or to standard output for "-"."""
+    """Write the text atomically to a file, or to standard output if the path is "-"."""
     if str(path) == STANDARD_OUTPUT:
         sys.stdout.write(text)
     else:
@@ -60,7 +60,7 @@ def write_output(path: StrPath, text: str) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function of (what, done, total). The bar shows only on a terminal, and leaves nothing behind."""
+    """Yield a progress callback of (what, done, total). The bar shows only on a terminal, and is erased at the end."""
     if not sys.stderr.isatty():
         yield lambda what, done, total: None
         return

@@ -45,7 +45,7 @@ def show_changes(before: Results, after: Results, *, listing: bool = False) -> N
 
 
 def side_by_side(before: Results, after: Results) -> Results:
-    """One result, whose rows have the param `version`."""
+    """Merge two results into one, in which the param `version` marks each row as "before" or "after"."""
     versions = {"before": before, "after": after}
     rows = [
         replace(row, params={**row.params, "version": name}, cubin=f"{name} {row.cubin}")

@@ -1,4 +1,4 @@
-"""Where `measure` and `analyze` get their code from."""
+"""Read the code and the template variables that `measure` and `analyze` are given."""
 
 import sys
 from collections.abc import Sequence

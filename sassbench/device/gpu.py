@@ -1,4 +1,4 @@
-"""A GPU behind a worker process, so that a fault, a hang or Ctrl-C costs one job and no more."""
+"""Drive a GPU through a worker process, so that a fault, a hang or Ctrl-C loses only one job."""
 
 import os
 import pickle
@@ -19,7 +19,7 @@ _early: dict[tuple[str, int], "_Worker"] = {}
 
 
 class Gpu:
-    """`with Gpu(0) as gpu: gpu.run(job)`. Raises NoGpuError if there is no such device."""
+    """An open device, used as `with Gpu(0) as gpu: gpu.run(job)`. Raises NoGpuError if there is no such device."""
 
     def __init__(self, index: int = 0, interface: str = "cuda") -> None:
         self._index, self._interface = index, interface
@@ -33,7 +33,7 @@ class Gpu:
         self.close()
 
     def run(self, job: Job) -> Outcome:
-        """Raises LaunchError if the job faults or overruns its time."""
+        """Run a job in the worker process. Raise LaunchError if it faults or exceeds its time limit."""
         if self._worker is None:
             self._start()
         assert self._worker
@@ -66,7 +66,7 @@ class Gpu:
 
 @contextmanager
 def head_start(index: int) -> Iterator[None]:
-    """Lets a CUDA device open in the background while the caller does other work. The next Gpu(index) takes it over."""
+    """Open a CUDA device in the background while the caller does other work. The next Gpu(index) takes it over."""
     _early["cuda", index] = _Worker("cuda", str(index))
     try:
         yield
@@ -76,7 +76,7 @@ def head_start(index: int) -> Iterator[None]:
 
 
 def count_devices(interface: str = "cuda") -> int:
-    """At least 1, or NoGpuError with the cause."""
+    """Return the number of devices, or raise NoGpuError with the cause if there is none."""
     worker = _Worker(interface)
     try:
         return int(worker.call("count_devices"))

@@ -113,18 +113,18 @@ class DeviceInfo(NamedTuple):
 
     @property
     def largest_buffer(self) -> int:
-        """What a probe takes by default, leaving room for its small buffers."""
+        """Return the most bytes that a probe allocates by default, which leaves room for its small buffers."""
         return self.free_bytes * 15 // 16
 
 
 class Device(Protocol):
-    """Whatever runs jobs. Probes, `measure` and `verify` ask for nothing more."""
+    """Anything that runs jobs. Probes, `measure` and `verify` need only this interface."""
 
     @property
     def info(self) -> DeviceInfo: ...
 
     def run(self, job: Job) -> Outcome:
-        """Raises LaunchError if the job faults or overruns its time."""
+        """Run a job. Raise LaunchError if it faults or exceeds its time limit."""
 
 
 class Driver(Protocol):

@@ -16,7 +16,7 @@ _queues: list[Any] = []
 
 
 def _devices() -> list[Any]:
-    """Those of every platform, in one list."""
+    """Return the devices of every OpenCL platform, in one list."""
     try:
         return [device for each in cl.get_platforms() for device in each.get_devices()]
     except cl.Error:

@@ -16,7 +16,7 @@ from sassbench.errors import SassbenchError
 
 
 def _driver(interface: str) -> Driver:
-    """Each is imported only when asked for, since a machine may have either library alone."""
+    """Import only the driver module that is asked for, since a machine may have just one of the two libraries."""
     if interface == "opencl":
         from sassbench.device import opencl
 
@@ -38,7 +38,7 @@ def _answer(replies: IO[bytes], interface: str, function: str, arguments: tuple[
 
 
 def _open_early(interface: str, index: int) -> None:
-    """A failure is of no interest yet: it recurs when the device is asked for."""
+    """Open the device ahead of time. A failure is ignored, since it recurs when the device is asked for."""
     module = _driver(interface)
     if index < module.count_devices():
         module.open_device(index)

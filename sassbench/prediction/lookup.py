@@ -7,7 +7,7 @@ from sassbench.sass.instruction import is_named
 
 
 def lookup(*names: str, arch: ArchLike = 90) -> list[Entry]:
-    """The shipped measurements of these instructions, or of all. HMMA.F32 names every HMMA with the modifier F32.
+    """Return the shipped measurements of these instructions, or of all. HMMA.F32 matches every HMMA with .F32.
 
     An entry has op, form, latency, issue_interval, throughput, pipe and note. Raises InputError.
     """

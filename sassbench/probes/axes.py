@@ -1,4 +1,4 @@
-"""A probe's axes: dataclass fields that know how to read what a user typed."""
+"""Define a probe's axes (its settable parameters): dataclass fields that parse what a user typed."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -30,7 +30,7 @@ class Axis(NamedTuple):
 
 
 def axis(default: T, kind: Kind, help: str, *, distinct: bool = True) -> T:
-    """A tuple as default makes it a list. An empty tuple or None means "chosen by the probe": say how in `help`."""
+    """Declare an axis. A tuple default makes it a list; () or None lets the probe choose, as `help` must explain."""
     return field(default=default, metadata={"kind": kind, "help": help, "distinct": distinct})
 
 
@@ -73,7 +73,7 @@ SWITCH = Kind("yes, no", _read_switch, lambda value: "yes" if value else "no")
 
 
 def split_values(text: str) -> list[str]:
-    """The values in "1,2,8..11"."""
+    """Split a list such as "1,2,8..11" into its values, expanding each range."""
     values: list[str] = []
     for item in filter(None, map(str.strip, text.split(","))):
         span = re.fullmatch(r"([0-9]{1,18}) *\.\. *([0-9]{1,18})", item)
@@ -85,7 +85,7 @@ def split_values(text: str) -> list[str]:
 
 
 def split_settings(settings: Iterable[str]) -> dict[str, str]:
-    """What `--set NAME=VALUES` options say. A name that is set twice gets the values of both."""
+    """Parse `--set NAME=VALUES` options. A name that is set twice gets the values of both."""
     found: dict[str, list[str]] = {}
     for setting in settings:
         name, equals, values = setting.partition("=")
@@ -109,7 +109,7 @@ def describe_axes(probe: Any) -> list[Axis]:
 
 
 def configure(probes: Mapping[str, type[T]], settings: Mapping[str, object]) -> dict[str, T]:
-    """The probes with their axes set. AXIS goes to every probe that has it, PROBE.AXIS to that one alone."""
+    """Create the probes with their axes set. AXIS sets every probe that has it; PROBE.AXIS sets only that one."""
     axes: dict[str, dict[str, Field[Any]]] = {
         name: {each.name: each for each in fields(probe)}  # type: ignore[arg-type]
         for name, probe in probes.items()

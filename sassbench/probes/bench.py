@@ -43,7 +43,7 @@ class Bench(NamedTuple):
 def open_bench(
     arch: ArchLike | None = None, device: int | None = None, backend: str = "auto", predict: bool = False
 ) -> Iterator[Bench]:
-    """A GPU that can execute `arch`, if there is one. Naming a `device` makes its absence a NoGpuError."""
+    """Open a GPU that can execute `arch`. With none, fall back to prediction, or raise NoGpuError if given `device`."""
     asked = None if arch is None else as_arch(arch)
     if backend not in BACKENDS:
         raise InputError(f"unknown back end '{backend}'; choose one of {', '.join(BACKENDS)}")

@@ -1,4 +1,4 @@
-"""Every probe by name: ours, in the order that `run all` takes them, and those of users. Listing ours imports none."""
+"""Find built-in probes (in `run all` order) and users' probes by name. Listing built-in ones does not import them."""
 
 import os
 from collections.abc import Iterable
@@ -70,7 +70,7 @@ class ProbeDescription(NamedTuple):
 
 
 def list_probes() -> list[ProbeSummary]:
-    """The name of each probe, and the question that it answers."""
+    """Return the name of each probe and the question that it answers."""
     installed = {name: installed_summary(name) for name in installed_names() if name not in _SUMMARIES}
     return [ProbeSummary(*entry) for entry in (_SUMMARIES | installed).items()]
 
@@ -80,7 +80,7 @@ def is_probe(name: str) -> bool:
 
 
 def load_probes(names: ProbeNames) -> dict[str, type["Probe"]]:
-    """Return the classes for some names. A name may be "all", for all of ours, or the path of a Python file."""
+    """Return the probe classes by name. A name may be "all", for every built-in probe, or a Python file's path."""
     chosen: dict[str, type[Probe]] = {}
     for given in [names] if isinstance(names, str | os.PathLike) else names:
         typed = os.fspath(given)
@@ -109,7 +109,7 @@ def _named(name: str) -> type["Probe"]:
 
 
 def describe_probes(names: ProbeNames) -> list[ProbeDescription]:
-    """The method, axes and back ends of one probe, several, or "all"."""
+    """Return the method, axes and back ends of one probe, several, or "all"."""
     return [
         ProbeDescription(
             name,

@@ -1,4 +1,4 @@
-"""The real SM clock: a kernel spins for a known number of cycles, and device events time it."""
+"""Measure the real SM clock: a kernel spins for a known number of cycles, and device events time it."""
 
 from collections.abc import Sequence
 
@@ -14,13 +14,13 @@ def clock_launches(target: Target) -> list[Launch]:
 
 
 def clock_mhz(samples: Sequence[Sequence[Sample]]) -> float:
-    """From those of `clock_launches`. Nothing can make a spin shorter, so the quickest run counts."""
+    """Compute the SM clock from the samples of `clock_launches`. Noise only slows a spin, so the fastest run counts."""
     short, long = (min(sample.seconds for sample in runs) for runs in samples)
     return round((_LONG - _SHORT) / (long - short) / 1e6, 1)
 
 
 def measure_clock_mhz(gpu: Device, target: Target) -> float:
-    """It also wakes an idle GPU, so it runs before each probe."""
+    """Measure the SM clock. This also wakes an idle GPU, so it runs before each probe."""
     backend = target.backend if target.backend in ("sass", "cuda") else choose_backend("auto", target.arch)
     launches = clock_launches(target if backend == target.backend else Target(target.arch, backend, target.device))
     wake_up = launches[0]._replace(arguments=[u32(_WAKE_UP)])

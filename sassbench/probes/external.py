@@ -64,7 +64,7 @@ def from_package(name: str) -> type["Probe"]:
 
 
 def installed_summary(name: str) -> str:
-    """One broken package must not stop the listing of all other probes."""
+    """Return an installed probe's summary, or its load error, so that one broken package cannot stop the listing."""
     try:
         return summary_of(from_package(name))
     except InputError as error:

@@ -26,7 +26,7 @@ class Timed(NamedTuple):
         return Buffer(RECORDS, self.grid * self.block * self._record.itemsize)
 
     def launch(self, *arguments: Argument, repeats: int = 5, **options: Any) -> Launch:
-        """`arguments` are the template's own parameters; `options` are Launch's."""
+        """Build a launch of this kernel. `arguments` are the template's own parameters; `options` go to Launch."""
         return Launch(
             self.program.binary,
             (Pointer(RECORDS), *arguments),
@@ -45,20 +45,20 @@ class Timed(NamedTuple):
         predict: Callable[[], Iterable[Reading]] | None = None,
         seconds: float = 10,
     ) -> Experiment:
-        """With no `launches`, a plain `launch()`."""
+        """Build an experiment that runs `launches`, or a single default `launch()` if none are given."""
         return Experiment(
             Job((self.buffer(), *buffers), launches or [self.launch()], seconds), self.program, read, predict
         )
 
     def records(self, outcome: Outcome) -> NDArray[Any]:
-        """By run, block and thread, with the fields "result" and "clocks" (by length, then start and stop)."""
+        """Return records indexed [run, block, thread], with the fields "result" and "clocks" ([length, start/stop])."""
         runs = [
             sample.buffers[RECORDS] for samples in outcome.samples for sample in samples if RECORDS in sample.buffers
         ]
         return np.frombuffer(b"".join(runs), self._record).reshape(len(runs), self.grid, self.block)
 
     def spans(self, outcome: Outcome, threads: int | None = None) -> NDArray[np.int64]:
-        """Cycles from a block's earliest start to its latest stop, by run, block and length.
+        """Return the cycles from a block's earliest start to its latest stop, indexed [run, block, length].
 
         `threads` is for a launch of a smaller block.
         """
@@ -69,7 +69,7 @@ class Timed(NamedTuple):
         return spans
 
     def slopes(self, outcome: Outcome, short: int = 0, long: int = -1) -> list[float]:
-        """For each run, the cycles that one more unit of length costs: the mean over blocks, with no overhead in it."""
+        """Return each run's cycles per added unit of length, averaged over blocks. Fixed overhead cancels out."""
         spans = self.spans(outcome).mean(axis=1)
         return [float(run[long] - run[short]) / (self.lengths[long] - self.lengths[short]) for run in spans]
 

@@ -16,22 +16,22 @@ class WrongResult(SassbenchError):
 
 
 class Reading(NamedTuple):
-    """One row to be. Of several samples, the row keeps the median and the spread."""
+    """A result that will become one row. Given several samples, the row keeps their median and spread."""
 
     metric: str
     value: float | Sequence[float] | None
     unit: str = ""  # needed only for a metric that the point does not declare
-    params: Params = {}  # added to the point's
-    headline: bool | None = None  # None: as the point
+    params: Params = {}  # added to the point's params
+    headline: bool | None = None  # None: inherit it from the point
     details: Params = {}
     reason: str | None = None  # why there is no value
     status: Status | None = None  # None: "ok" with a value, "unresolved" without
     spread: float | None = None  # for a single figure: how far it is known to scatter
-    clock_mhz: float | None = None  # if the kernel measured its own
+    clock_mhz: float | None = None  # set if the kernel measured its own clock
 
 
 class Experiment(NamedTuple):
-    """A job, the program in it that is timed, and the two ways to a figure."""
+    """A GPU job, the program that it times, and functions that read the result or predict it without a GPU."""
 
     job: Job
     program: Program
@@ -40,7 +40,7 @@ class Experiment(NamedTuple):
 
 
 class Point(NamedTuple):
-    """One job's worth of a probe. It costs nothing until `prepare` builds its kernels and data."""
+    """One parameter setting of a probe, run as one job. Its kernels and data are not built until `prepare`."""
 
     params: Params
     metrics: Mapping[str, str]  # metric to unit: the rows that get the reason if it is skipped or fails
@@ -57,8 +57,8 @@ class View(NamedTuple):
 
     title: str
     metric: str
-    x: str  # down the table, along the plot
-    series: tuple[str, ...] = ()  # across the table; a line or a bar each; the other axis of a matrix
+    x: str  # the param that labels the table's rows and the plot's x axis
+    series: tuple[str, ...] = ()  # params that make table columns, and lines, bars or a matrix's second axis
     where: Params = {}
     plot: Literal["line", "points", "bars", "matrix"] | None = "line"
     sizes: tuple[str, ...] = ()  # the params and details that are byte sizes; as `x`, one gets a logarithmic axis
@@ -75,34 +75,34 @@ class View(NamedTuple):
 
 @dataclass(frozen=True)
 class Probe:
-    """A subclass's fields are its axes (see axes.py), and its docstring is its method, as `list` prints it."""
+    """The base of all probes. A subclass's fields are its axes (see axes.py); `list` prints its docstring."""
 
     backends: ClassVar[tuple[str, ...]] = ("sass", "cuda", "turingas")
     predicts: ClassVar[bool] = False
     views: ClassVar[tuple[View, ...]] = ()
 
     def points(self, target: Target) -> Iterable[Point]:
-        """Raises InputError for axes that do not suit the device. Called for every probe before any runs."""
+        """Plan the points; raise InputError if the axes do not suit the device. All probes plan before any runs."""
         raise NotImplementedError
 
     def more_points(self, target: Target, rows: Sequence[Row]) -> Iterable[Point]:
-        """Points that depend on the rows so far. Called again and again until it gives none that is new."""
+        """Return points that depend on the rows so far. Called repeatedly until it returns no new point."""
         return ()
 
     def conclude(self, target: Target, rows: Sequence[Row]) -> Iterable[Reading | str]:
-        """Facts derived from the rows, and a sentence or two on what it all means. Any row may have no value."""
+        """Return facts derived from the rows, and a sentence or two that interpret them. Any row may lack a value."""
         return ()
 
     def label(self, target: Target, row: Row, rows: Sequence[Row]) -> Params:
-        """Details to add to a row once all rows and facts are known, such as the level that a size falls in."""
+        """Return details to add to a row once all rows and facts are known, such as the cache level of a size."""
         return {}
 
     def is_headline(self, row: Row, rows: Sequence[Row]) -> bool:
-        """For a probe that can tell only once all its rows are known."""
+        """Say whether a row is a headline result. Override this if that depends on the other rows."""
         return row.headline
 
 
 def curve(rows: Iterable[Row], metric: str, x: str, **where: str | int) -> dict[int, float]:
-    """The values of the matching rows by their integer param `x`, in its order. Rows with no value are left out."""
+    """Map the integer param `x` to the value of each matching row, sorted by `x`. Rows with no value are left out."""
     chosen = (row for row in rows if row.metric == metric and x in row.params and row.has(**where))
     return dict(sorted((int(row.params[x]), row.value) for row in chosen if row.value is not None))

@@ -64,7 +64,7 @@ def run(
 
 
 def unanswered(results: Results) -> list[str]:
-    """The probes that got no figure because there is neither a GPU nor a model for them."""
+    """Return the probes that gave no result because there is neither a GPU nor a model for them."""
     if results.device is not None or not results.rows:
         return []
     return [name for name, probe in load_probes(results.probes).items() if not probe.predicts]
@@ -90,7 +90,7 @@ def _run_plans(probes: Mapping[str, Probe], plans: Mapping[str, list[Point]], be
 
 
 def plan(probes: Mapping[str, Probe], target: Target) -> dict[str, list[Point]]:
-    """The points of each probe that the back end serves, once all are known to fit."""
+    """Return the points of each probe that the back end supports, after checking that they fit in GPU memory."""
     plans = {
         name: list(probe.points(target.for_probe(probe)))
         for name, probe in probes.items()

@@ -1,4 +1,4 @@
-"""Takes probes point by point and collects their rows. Whatever goes wrong in a point stays in that point."""
+"""Run probes point by point and collect their rows. An error in one point does not affect the others."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ Progress = Callable[[str, int, int], None]  # the probe, its points done, its po
 
 @dataclass
 class Runner:
-    """Measures if it has a GPU, and predicts if not."""
+    """Runs points on its GPU, or predicts them if it has none, and collects the rows."""
 
     target: Target
     gpu: Device | None
@@ -70,7 +70,7 @@ class Runner:
             )
 
     def note_probe(self, name: str, status: Status, reason: str) -> None:
-        """A row about a probe as a whole."""
+        """Add a row that gives the status of a probe as a whole."""
         self.rows.append(self._row(name, None, Reading("probe", None, reason=reason, status=status)))
 
     def _readings(self, experiment: Experiment) -> Iterable[Reading]:
@@ -128,7 +128,7 @@ class Runner:
 
 
 def _rounded(value: float | None) -> float | None:
-    """Seven digits are more than any measurement has. NaN and infinity raise, and so fail their point."""
+    """Round to seven digits, more than any measurement has. NaN and infinity raise, which fails their point."""
     if value is None or isinstance(value, int):
         return value
     round(value)

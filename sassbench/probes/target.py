@@ -1,4 +1,4 @@
-"""What a probe is built for, and the step from a template to a program that can be launched."""
+"""Describe the target that a probe is built for, and turn templates into programs that can be launched."""
 
 import hashlib
 import sys
@@ -49,14 +49,14 @@ class Program:
 
     @cached_property
     def kernel(self) -> Kernel | None:
-        """Its instructions, whoever chose them; None where there are no tables to read them with."""
+        """Return the assembled or compiled instructions, or None if there are no tables to decode them with."""
         if self.assembled or self.suffix != ".cu" or not has_tables(self.arch):
             return self.assembled
         return next(kernel for kernel in read_kernels(self.image) if kernel.name == ENTRY)
 
     @cached_property
     def hazards(self) -> list[Hazard]:
-        """A probe is held to the strict rules, as all generated code is."""
+        """Return the kernel's hazards under the strict rules that apply to all generated code."""
         if not self.assembled or self.unsafe_on_purpose:
             return []
         return find_hazards(self.assembled, standard=Standard.REWRITE)
@@ -97,7 +97,7 @@ class Target:
 
     @cached_property
     def template_variables(self) -> dict[str, object]:
-        """`macros` names the macro file of the architecture, or of its nearest predecessor that has one."""
+        """Return `arch`, and `macros`: its macro file, or that of its nearest predecessor that has one."""
         if self.backend == "opencl":
             return {}
         files = [f"macros/{ancestor}.sass.j2" for ancestor in self.arch.lineage()]
@@ -120,7 +120,7 @@ class Target:
 
 
 def choose_backend(asked: str, arch: Arch) -> str:
-    """The back end for "auto", or the one asked for once it is known to serve this architecture."""
+    """Resolve "auto" to a back end, and check that the back end supports this architecture."""
     if asked not in BACKENDS:
         raise InputError(f"unknown back end '{asked}'; choose one of {', '.join(BACKENDS)}")
     backend = asked
@@ -139,6 +139,6 @@ def choose_backend(asked: str, arch: Arch) -> str:
 
 
 def typical_device(arch: Arch) -> DeviceInfo:
-    """The sizes to plan with where there is no device to ask."""
+    """Return a typical device of this architecture, to plan with when there is no GPU to query."""
     facts = {name: value for name, value in arch.facts()["typical_device"].items() if name != "basis"}
     return DeviceInfo(index=0, arch=arch.number, free_bytes=facts["memory_bytes"] * 19 // 20, **facts)

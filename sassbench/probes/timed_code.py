@@ -11,14 +11,14 @@ _MAX_PERIOD = 16
 
 
 def timed_regions(kernel: Kernel) -> list[Sequence[Instruction]]:
-    """The instructions between each pair of clock reads."""
+    """Return the instructions between each pair of clock reads."""
     code = kernel.instructions
     reads = [index for index, each in enumerate(code) if each.operands and each.operands[-1].pattern == "SR_CLOCKLO"]
     return [code[start + 1 : stop] for start, stop in zip(reads[::2], reads[1::2], strict=False)]
 
 
 def timed_listing(kernel: Kernel) -> str:
-    """The last timed region (the whole kernel, if events time it), with repeats folded, to keep with a result."""
+    """List the last timed region (the whole kernel, if events time it) with repeats folded, to store with a result."""
     region = (timed_regions(kernel) or [kernel.instructions])[-1]
     lines = list(_folded([format_instruction(each) for each in region]))
     rest = [f"// and {len(lines) - _MAX_LINES} more lines: `sassbench build` writes them all"]

@@ -1,1 +1,1 @@
-"""How many bytes, or random accesses, each memory moves."""
+"""Probes that measure the bandwidth or the random-access rate of each memory."""

@@ -1,4 +1,4 @@
-"""Bandwidth against data-set size."""
+"""Measure bandwidth against data-set size, through L1, L2 and DRAM."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -95,7 +95,7 @@ class CacheBandwidth(Probe):
 
 
 def level_of(device: DeviceInfo, data: int, mode: str) -> str:
-    """A level is named alone only where no other can serve much of the set. Every store goes through to the L2."""
+    """Name the level that serves a data set, or two if both serve much of it. Stores write through to the L2."""
     l1 = 0 if mode in ("bypass", "read_write") else max(device.shared_per_sm * 3 // 4, _SURELY_L1)
     if not device.l2_bytes:
         return "l1" if data <= _SURELY_L1 else "dram" if data >= _SURELY_DRAM else "unknown"

@@ -1,4 +1,4 @@
-"""Constant-memory bandwidth of the whole GPU."""
+"""Measure the constant-memory bandwidth of the whole GPU."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Copy bandwidth against the pattern of a warp's addresses."""
+"""Measure copy bandwidth against the pattern of a warp's addresses."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -74,13 +74,13 @@ class GlobalMemoryBandwidth(Probe):
 
 
 def lane_offsets(element: int, group: int, stride: int) -> tuple[list[int], int]:
-    """Each lane's byte offset in its warp's row, and the bytes from one row to the next."""
+    """Return each lane's byte offset in its warp's row, and the bytes from one row to the next."""
     offsets = [element * (lane + lane // group * stride) for lane in range(WARP)]
     return offsets, element * (WARP + -(-WARP // group) * stride)
 
 
 def sector_use(element: int, group: int, stride: int) -> float:
-    """The share of the touched sectors' bytes that is copied."""
+    """Return the fraction of the bytes in the touched sectors that is copied."""
     offsets, row_bytes = lane_offsets(element, group, stride)
     places = [row * row_bytes + offset for row in range(SECTOR) for offset in offsets]
     return len(places) * element / (SECTOR * len({place // SECTOR for place in places}))

@@ -1,4 +1,4 @@
-"""Random accesses a second."""
+"""Measure the rate of random memory accesses (GUPS, giga-updates per second)."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -31,7 +31,7 @@ _SLOWEST_RATE = 2e7  # accesses a second, for the time limit
 
 
 class Shape(NamedTuple):
-    """What is really run. A table in shared memory belongs to one block."""
+    """The parameters that a GUPS kernel is launched with. A table in shared memory belongs to one block."""
 
     memory: str
     test: str
@@ -89,7 +89,7 @@ def advanced(seeds: NDArray[np.uint64], steps: int) -> NDArray[np.uint64]:
 
 
 def indices(seed: int, count: int, words: int) -> NDArray[np.uint64]:
-    """The words that a thread accesses: the top 32 bits of each random number, scaled to the table."""
+    """Return the word indices that a thread accesses: the top 32 bits of each random number, scaled to the table."""
     factors = np.cumprod(np.full(count, MULTIPLIER, np.uint64))
     randoms = factors * np.uint64(seed) + (np.cumsum(factors) - factors + np.uint64(1))
     scaled: NDArray[np.uint64] = (randoms >> np.uint64(32)) * np.uint64(words) >> np.uint64(32)
@@ -97,7 +97,7 @@ def indices(seed: int, count: int, words: int) -> NDArray[np.uint64]:
 
 
 def verify(shape: Shape, seeds: NDArray[np.uint64], final: NDArray[Any], runs: int) -> None:
-    """Raises WrongResult. A table in shared memory starts afresh at each run, and one in global memory does not."""
+    """Raise WrongResult unless `final` shows the accesses. Each run clears a shared table, but not a global one."""
     each = shape.steps * shape.in_flight
     if (final["random"] != advanced(seeds, runs * each)).any():
         raise WrongResult("a thread did not make all its accesses")

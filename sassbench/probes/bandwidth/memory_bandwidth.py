@@ -1,4 +1,4 @@
-"""What one thread, or one block, can load."""
+"""Measure the load bandwidth of one thread, or of one block."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from sassbench.probes.target import Target
 from sassbench.results import Params, Row
 
 _INSTRUCTIONS = {"l1": "LDG", "l2": "LDG", "shared": "LDS"}
-_BITS = (2048, 6144)  # that a lane loads in the short and the long run
+_BITS = (2048, 6144)  # bits that a lane loads in the short and the long run
 _PASSES, _ROWS = 3, 8
 
 

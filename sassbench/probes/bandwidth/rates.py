@@ -1,4 +1,4 @@
-"""The Python side of sass_templates/summing.*.j2: the rate of the whole GPU, from two amounts of work."""
+"""Measure whole-GPU bandwidth from a short and a long launch of a checksum kernel (sass_templates/summing.*.j2)."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import median
@@ -45,7 +45,7 @@ class Rate(NamedTuple):
     is_clock_measured: bool
 
     def readings(self, counts: str, limit: float | None = None, details: Params | None = None) -> Iterator[Reading]:
-        """`counts` is reads, writes or both. `limit` is the physical one, in bytes a second."""
+        """Yield bandwidth readings. `counts` is reads, writes or both; `limit` is the physical limit in bytes/s."""
         notes = {"counts": counts, **(details or {})} | ({} if self.is_clock_measured else {"clock": "nominal"})
         reading = Reading("bandwidth", [rate / 1e9 for rate in self.bytes_per_second], clock_mhz=self.clock_mhz)
         if limit:
@@ -61,7 +61,7 @@ class Rate(NamedTuple):
 
     @property
     def clocks_per_second(self) -> float:
-        """Of all SMs together."""
+        """Return the clock cycles per second, summed over all SMs."""
         return self.clock_mhz * 1e6 * self.sms
 
 
@@ -70,13 +70,13 @@ def summing_program(target: Target, template: str, element: int, **variables: ob
 
 
 def numbering(target: Target, buffer: str, size: int) -> Launch:
-    """Gives each word of the buffer its own index."""
+    """Return a launch that writes each word's own index into the buffer."""
     binary = target.program("numbered", rows=_NUMBERED_ROWS).binary
     return Launch(binary, (Pointer(buffer), u32(size // 4)), -(-size // (1024 * _NUMBERED_ROWS)), 256)
 
 
 def bank_limit(target: Target) -> int | None:
-    """The bytes that an SM's L1 and shared memory can deliver in a clock."""
+    """Return the bytes that an SM's L1 and shared memory can deliver in one clock."""
     if target.backend == "opencl":
         return None
     facts = target.arch.facts()["shared_memory"]
@@ -84,7 +84,7 @@ def bank_limit(target: Target) -> int | None:
 
 
 def dram_limit(target: Target) -> float:
-    """Bytes a second at double data rate; 0 where the driver does not say."""
+    """Return the peak DRAM bandwidth in bytes/s at double data rate, or 0 if the driver does not report it."""
     return 2 * target.device.memory_clock_mhz * 1e6 * target.device.memory_bus_bits / 8
 
 
@@ -98,7 +98,7 @@ def rate_experiment(
     carveout: int = 0,
     constants: dict[str, bytes] | None = None,
 ) -> Experiment:
-    """The first two works are timed, and the difference between them has no launch cost in it. Others only check."""
+    """Time the first two `works` and subtract to cancel launch overhead. Any others only add to the checksum."""
     short, long, *checks = works
 
     def launch(work: Work, repeats: int) -> Launch:

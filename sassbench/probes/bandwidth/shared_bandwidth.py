@@ -1,4 +1,4 @@
-"""Shared-memory bandwidth of the whole GPU."""
+"""Measure the shared-memory bandwidth of the whole GPU."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from sassbench.results import Row
 
 _COUNTS = {"loads": "reads", "stores": "writes", "mix": "reads and writes"}
 _THREADS, _BLOCKS_PER_SM = 256, 4
-_WORDS, _LAPS = 16, 4  # that a thread has, and goes over in a step
+_WORDS, _LAPS = 16, 4  # the words that a thread owns, and its passes over them in each step
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Plan(NamedTuple):
 
     @property
     def checksum(self) -> int:
-        """Of a buffer whose words are their own indices."""
+        """Return the sum of all words that the plan reads, given that each word of the buffer holds its own index."""
         first, low, span, _ = self.visits.astype(np.uint64).T
 
         def sum_up_to(count: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -65,7 +65,7 @@ class Exclusive(NamedTuple):
 
 
 def exclusive_shape(device: DeviceInfo) -> Exclusive:
-    """A data set within the L2 of which each warp has two tiles to itself, so no two requests in flight can merge."""
+    """Size an L2-resident data set in which each warp has two tiles to itself, so requests in flight cannot merge."""
     warp_bytes = _TILES_PER_STEP * TILE
     warps = max(min(device.threads_per_sm // WARP, device.l2_bytes * 2 // 5 // device.sms // warp_bytes), 1)
     blocks = -(-warps * WARP // device.threads_per_block)
@@ -73,7 +73,7 @@ def exclusive_shape(device: DeviceInfo) -> Exclusive:
 
 
 def plan_streams(device: DeviceInfo, size: int, threads: int, private: bool) -> tuple[Plan, Plan]:
-    """A short and a long one, with the same visits. With `private`, blocks that run at the same time share no bytes."""
+    """Plan a short and a long launch with the same visits. With `private`, concurrent blocks share no bytes."""
     tiles, warps = size // TILE, threads // WARP
     step_bytes = _TILES_PER_STEP * warps * TILE
     on_chip = size <= device.shared_per_sm and not private

@@ -1,4 +1,4 @@
-"""Coaxes the compiler into a register pattern, and checks in the cubin that it obliged."""
+"""Steer the compiler into a register bank and reuse pattern, and check that the cubin has it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _LENGTHS = (8, 20) * 3
 
 
 def compile_pattern(target: Target, op: str, sources: Sequence[Source]) -> Timed:
-    """Raises Skip, with what the compiler made instead, unless every timed instruction has the pattern."""
+    """Compile the pattern. Raise Skip, naming what the compiler made, unless every timed instruction has it."""
     if all(source.reuse for source in sources):
         raise Skip("the compiler merges instructions whose sources are all the same: use --backend sass")
     per_source = _LENGTHS[-1] // 2
@@ -47,6 +47,6 @@ def _sources_of(instruction: Instruction) -> list[Source]:
 
 
 def _kind(sources: Sequence[Source]) -> tuple[int, ...]:
-    """What defines a case, whatever the order of the sources: the reads of each bank, and how many are reused."""
+    """Return what defines a case, whatever the order of the sources: the reads of each bank and the reuse count."""
     odd = sum(source.number % 2 for source in sources)
     return *sorted((odd, len(sources) - odd)), sum(source.reuse for source in sources)

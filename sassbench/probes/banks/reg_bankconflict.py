@@ -1,4 +1,4 @@
-"""Register bank conflicts and the reuse cache."""
+"""Measure register bank conflicts and the effect of the reuse cache."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -89,7 +89,7 @@ class RegBankconflict(Probe):
 
 
 def infer_banks(sweeps: Mapping[int, Mapping[int, float]]) -> int | None:
-    """The n for which exactly the registers equal to each anchor modulo n are slow, if there is one."""
+    """Return the bank count n for which just the registers congruent to each anchor modulo n are slow, or None."""
     if any(len(sweep) < len(_SWEPT) for sweep in sweeps.values()):
         return None
     slow = {

@@ -14,7 +14,7 @@ _HIGHEST = min(map(highest_usable_register, known_archs()))  # axes are read bef
 class Op(NamedTuple):
     mnemonic: str
     sources: int
-    ptx: str  # what the compiler turns into it, with result %0 and sources %1 to %3
+    ptx: str  # the PTX that compiles to it, with result %0 and sources %1 to %3
     tail: str = ""
 
 
@@ -57,5 +57,5 @@ def case_sources(case: str, count: int) -> list[Source]:
 
 
 def spelled(sources: Sequence[Source]) -> str:
-    """Such as "e* e o"."""
+    """Spell the sources as a pattern such as "e* e o" (e: even register, o: odd, *: reused)."""
     return " ".join("eo"[source.number % 2] + "*" * source.reuse for source in sources)

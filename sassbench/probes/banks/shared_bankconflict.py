@@ -1,4 +1,4 @@
-"""Shared-memory bank conflicts."""
+"""Measure shared-memory bank conflicts."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -111,7 +111,7 @@ class Banks(NamedTuple):
 
 
 def infer_banks(latencies: Mapping[int, float]) -> Banks | None:
-    """The one bank count and width under which the 32-bit latencies, by stride, lie on a rising line against passes."""
+    """Return the bank count and width that make 32-bit latency rise linearly with passes, if exactly one pair does."""
     fits = []
     fastest, slowest = min(latencies.values(), default=0), max(latencies.values(), default=0)
     for number, width in product((8, 16, 32, 64), (4, 8, 16)):

@@ -1,4 +1,4 @@
-"""Dependent shared-memory loads, in which each lane keeps to an address of its own."""
+"""Time a pointer chase in shared memory, in which each lane keeps loading its own address."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _LENGTHS = (8, 40)
 
 
 def shared_chase(target: Target, width: int, addresses: Sequence[int], offsets: Sequence[int] = (0,)) -> Experiment:
-    """A lane for each address. One step is a load at each of `offsets` from it, and waits for them all."""
+    """Build a chase with one lane per address. Each step loads at every one of `offsets` and waits for them all."""
     variables = {"width": width, "offsets": offsets, "shared_bytes": SHARED_BYTES}
     kernel = timed(target, "shared_chase", _LENGTHS, variables, block=len(addresses))
 

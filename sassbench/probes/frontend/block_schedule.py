@@ -1,4 +1,4 @@
-"""Where blocks go, and in what order."""
+"""Measure which SM each block runs on, and the order in which blocks start."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

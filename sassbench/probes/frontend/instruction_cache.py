@@ -1,4 +1,4 @@
-"""The instruction caches."""
+"""Measure the levels and sizes of the instruction caches."""
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -77,7 +77,7 @@ class InstructionCache(Probe):
 
 
 def find_levels(jumps: Mapping[int, float]) -> list[tuple[int, float]]:
-    """The capacity and the cycles of each plateau that a real step follows."""
+    """Return the capacity and the cycles per jump of each plateau that is followed by a clear step."""
     heights = [plateau.level for plateau in find_plateaus(list(jumps.values()), 0.08)]
     kept = [height for height, above in pairwise([*heights, max(jumps.values())]) if above > _STEP * height]
     return [(max(each for each, cycles in jumps.items() if cycles <= _FLAT * height), height) for height in kept]

@@ -1,4 +1,4 @@
-"""The warp schedulers."""
+"""Measure which warps share a scheduler, and what stall counts and yields cost."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

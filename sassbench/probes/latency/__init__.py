@@ -1,1 +1,1 @@
-"""Dependent-load latency."""
+"""Probes that measure the latency of dependent loads."""

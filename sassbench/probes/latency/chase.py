@@ -1,4 +1,4 @@
-"""Random pointer chases through global and constant memory, each checked to be one cycle and to be followed."""
+"""Build random pointer chases in global and constant memory; check that each is one cycle and ends where it should."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -22,7 +22,7 @@ Indices = NDArray[np.uint32]
 
 
 def random_cycle(nodes: int) -> tuple[Indices, Indices]:
-    """The order in which a chase visits the nodes, and each node's successor. The same for every run."""
+    """Return the order in which a chase visits the nodes, and each node's successor. Both are the same in every run."""
     order = np.random.default_rng(nodes).permutation(np.arange(nodes, dtype=np.uint32))
     successors = np.empty_like(order)
     successors[order] = np.roll(order, -1)
@@ -38,14 +38,14 @@ def require_one_cycle(order: Indices, successors: Indices) -> None:
 
 
 def chase_memory(size: int, stride: int = LINE) -> int:
-    """The GPU memory that `global_chase` takes."""
+    """Return the bytes of GPU memory that `global_chase` needs."""
     return size + size // stride * 4
 
 
 def global_chase(
     target: Target, size: int, stride: int = LINE, *, bypass_l1: bool = False, carveout: int = 0
 ) -> Experiment:
-    """One thread follows 64-bit pointers, one every `stride` bytes, in random order. It reads "latency"."""
+    """Build a one-thread chase of 64-bit pointers, `stride` bytes apart, in random order. Its metric is "latency"."""
     nodes, device = size // stride, target.device
     order, successors = random_cycle(nodes)
     kernel = _chaser(target, "global", _LENGTHS, bypass_l1)
@@ -74,7 +74,7 @@ def global_chase(
 
 
 def constant_chase(target: Target, size: int, stride: int = 64, *, cold: bool = False) -> Experiment:
-    """One thread follows offsets with indexed LDC. A `cold` chase ends before it meets any node again."""
+    """Build a one-thread pointer chase with indexed LDC. A `cold` chase ends before it revisits any node."""
     nodes = size // stride
     order, successors = random_cycle(nodes)
     chain = np.zeros((nodes, stride // 4), np.uint32)
@@ -97,7 +97,7 @@ def _chaser(target: Target, space: str, lengths: Sequence[int], bypass_l1: bool)
 
 
 def _steps_after(kernel: Timed, warm: Sequence[int]) -> list[int]:
-    """The steps taken before the first launch, and after each."""
+    """Return the total steps that the chase has taken before the first launch and after each launch."""
     return list(accumulate((steps + _PASSES * sum(kernel.lengths) for steps in warm), initial=0))
 
 

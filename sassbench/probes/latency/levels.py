@@ -16,7 +16,7 @@ class Level(NamedTuple):
 
 
 def find_levels(latencies: Mapping[int, float], shared_per_sm: int, l2_bytes: int) -> list[Level]:
-    """The plateaus, named by where they start: the L1 is no larger than shared memory, and the L2's size is known."""
+    """Find the plateaus and name each by where it starts. The L1 is taken to be no larger than shared memory."""
     sizes, values = list(latencies), list(latencies.values())
     plateaus = find_plateaus(values)
     levels: list[Level] = []

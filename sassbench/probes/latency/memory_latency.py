@@ -1,4 +1,4 @@
-"""The latency of each memory level."""
+"""Measure the load latency of each memory level."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -106,7 +106,7 @@ def _footprints(device: DeviceInfo) -> dict[str, int]:
 
 
 def _curve_sizes(device: DeviceInfo) -> set[int]:
-    """Two to a doubling, and closer where the L1 and the L2 end."""
+    """Return the curve's footprints: two for each doubling, and more near the capacities of the L1 and the L2."""
     l1_end = (device.shared_per_sm * eighths // 8 for eighths in range(6, 13))
     l2_end = (device.l2_bytes * twentieths // 20 for twentieths in range(8, 23))
     beyond = (device.l2_bytes * halves // 2 for halves in (3, 4, 6, 8, 10))

@@ -18,12 +18,12 @@ from sassbench.sass.instruction import Instruction
 from sassbench.sass.syntax import format_instruction
 
 METRICS = {"latency": "cycles", "issue_interval": "cycles", "throughput": "results/clock/SM"}
-_FULL_RATE = 0.3  # cycles; a form that takes every issue slot adds to anything
+_FULL_RATE = 0.3  # cycles; a form this fast takes every issue slot, so its time adds to that of every pipe
 _ADDS_UP = 0.7
 
 
 def form_experiment(target: Target, example: Instruction, references: Mapping[str, float]) -> Experiment:
-    """`references` has the SM's cycles for each pipe's own instruction."""
+    """Build the experiment for one form. `references` gives the SM's cycles for each pipe's reference instruction."""
     arch = target.arch
     instruction = prepared(example, arch)
     streams = build_streams(target, instruction)
@@ -51,7 +51,7 @@ def form_experiment(target: Target, example: Instruction, references: Mapping[st
 
 
 def pipes_of(alone: float, mixed: Mapping[str, float], references: Mapping[str, float]) -> str:
-    """The pipes whose instruction's time adds to this one's when the two alternate. All are an SM's cycles for one."""
+    """Name the pipes whose time adds to this instruction's when they alternate. Times are SM cycles per instruction."""
     if alone < _FULL_RATE:
         return "full rate"
     shared = [
@@ -61,7 +61,7 @@ def pipes_of(alone: float, mixed: Mapping[str, float], references: Mapping[str, 
 
 
 def longest_distance(metric: str, distances: Sequence[Distance]) -> Reading:
-    """The stall that is enough on every path, with the two lines that need it."""
+    """Report the smallest stall count that is enough on every path, with the two instructions that need it."""
     if not distances:
         return Reading(
             metric, None, "cycles", reason="a stale source changed no result, so no stall can be seen to fail"
@@ -74,7 +74,7 @@ def longest_distance(metric: str, distances: Sequence[Distance]) -> Reading:
 
 
 def _paths(instruction: Instruction, arch: Arch) -> tuple[list[Path], list[Path]]:
-    """Into another copy, and into a plain reader."""
+    """Return the dependency paths into another copy of the instruction, and one into a simple reader of its result."""
     writes = effects(instruction, arch).writes
     if is_scoreboarded(instruction, arch) or not writes:
         return [], []

@@ -1,4 +1,4 @@
-"""A template that is scheduled once and then filled thousands of times with lines that have their own control codes."""
+"""Schedule a template once, then fill it thousands of times with lines that have their own control codes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ _ADDRESS = re.compile(r" */\*[0-9a-f]+\*/ ")
 
 
 def filled(target: Target, template: str, bodies: Sequence[Iterable[str]], **variables: object) -> Program:
-    """The bodies go where the template has the labels slot_0, slot_1 and so on.
+    """Build a program with the bodies inserted at the template's labels slot_0, slot_1 and so on.
 
     They leave out waits on purpose, to see what the hardware does, so they are not checked for hazards.
     """
@@ -37,7 +37,7 @@ def line(instruction: Instruction, stall: int = 1, write: int | None = None, wai
 
 
 def spaced(text: str, distance: int) -> list[str]:
-    """A line with no control code, and NOPs, such that the next line issues `distance` cycles after it."""
+    """Add a stall count, and NOPs if needed, to a bare line so that the next one issues `distance` cycles later."""
     longest = STALLS_WITHOUT_YIELD[-1]
     stalls = [min(longest, left) for left in range(distance, 0, -longest)]
     return [f"--:-:-:-:{stall:x} {'NOP ;' if index else text}" for index, stall in enumerate(stalls)]

@@ -1,4 +1,4 @@
-"""The instruction table."""
+"""Measure the instruction table: the latency, issue interval, throughput and pipe of each form."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -22,7 +22,7 @@ _ANY_INPUT_MATTERS = 0x96  # the look-up table of a ^ b ^ c
 
 
 def placed(instruction: Instruction, arch: Arch, results: Numbers, sources: Numbers) -> Instruction:
-    """RZ and PT become real registers, but for a spare predicate result. Data for memory is laid end to end."""
+    """Assign real registers, even to RZ and PT, except a spare predicate result. Memory data gets consecutive ones."""
     roles = roles_of(instruction, arch)
     operands = list(instruction.operands)
     taken: Counter[tuple[bool, str]] = Counter()
@@ -42,12 +42,12 @@ def placed(instruction: Instruction, arch: Arch, results: Numbers, sources: Numb
 
 
 def register_fields(instruction: Instruction, arch: Arch) -> list[Field]:
-    """Those that are whole operands, and not parts of an address."""
+    """Return the register fields that are whole operands, not parts of an address."""
     return [field for field in roles_of(instruction, arch).fields if instruction.operands[field.operand].register]
 
 
 def prepared(instruction: Instruction, arch: Arch) -> Instruction:
-    """With valid addresses, and with immediates that let every source reach the result."""
+    """Give the instruction valid addresses, and immediates that let every source affect the result."""
     roles = roles_of(instruction, arch)
     words = max((field.count for field in register_fields(instruction, arch)), default=1)
     if roles.memory and instruction.opcode.endswith("SM"):  # a lane addresses a whole row of a matrix
@@ -77,6 +77,6 @@ def _prepared(operand: Operand, words: int, arch: Arch) -> Operand:
 
 
 def _is_spare(field: Field, instruction: Instruction, arch: Arch) -> bool:
-    """PT as a result, beside a real one."""
+    """Say whether the field is a discarded result, such as PT, of an instruction that has another result."""
     results = [each for each in register_fields(instruction, arch) if each.written]
     return len(results) > 1 and instruction.operands[field.operand].registers[0].is_constant

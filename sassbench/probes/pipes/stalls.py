@@ -17,7 +17,7 @@ from sassbench.sass.effects import Access, alignment_of, effects
 from sassbench.sass.instruction import Instruction, Register
 from sassbench.sass.syntax import format_instruction
 
-_BLOCKS = 48  # each has other values, which matters most for uniform registers
+_BLOCKS = 48  # each block gets different values, which matters most for uniform registers
 _TRIALS = 48  # in one kernel, so that it runs from the instruction cache
 _SAFE_MARGIN = 22  # added to the longest stall for the trial that gives the right value
 _VALUES, _RESULTS = "values", "results"
@@ -74,7 +74,7 @@ class Sweep(NamedTuple):
         ]
 
     def distances(self, samples: Sequence[Sequence[Sample]]) -> list[Distance]:
-        """From the samples of `launches()`. A path is left out if its consumer gives the same with no producer."""
+        """Find each path's shortest safe stall in the samples of `launches()`. Omit paths that ignore the producer."""
         hashes = np.frombuffer(b"".join(runs[0].buffers[_RESULTS] for runs in samples), "<u4")
         by_trial = hashes.reshape(-1, len(self.programs), _BLOCKS, _TRIALS, WARP).transpose(1, 3, 0, 2, 4)
         each = len(self.stalls) + 2
@@ -93,7 +93,7 @@ class Sweep(NamedTuple):
 
 
 def paths_between(producer: Instruction, consumer: Instruction, arch: Arch) -> list[Path]:
-    """From each result to each source in its file, or to the guard alone. Of a wide result, both ends are tried."""
+    """Link each result to each source in its register file, or only to the guard. Try both ends of a wide result."""
     first, second = placed(producer, arch, _PRODUCED, _SOURCES), placed(consumer, arch, _CONSUMED, _SOURCES)
     paths = []
     for result in {access.operand: access for access in effects(first, arch).writes}.values():
@@ -111,7 +111,7 @@ def paths_between(producer: Instruction, consumer: Instruction, arch: Arch) -> l
 
 
 def build_sweep(target: Target, paths: Sequence[Path]) -> Sweep:
-    """The paths must share their producer."""
+    """Build the kernels that try every stall count on each path. The paths must share their producer."""
     limits = target.arch.facts("instructions")["distances"]["longest"]
     longest = next((n for opcodes, n in limits.items() if paths[0].first.opcode in opcodes.split()), limits["other"])
     trials = [trial for path in paths for trial in _trials(path, longest, target.arch)]
@@ -127,7 +127,7 @@ def build_sweep(target: Target, paths: Sequence[Path]) -> Sweep:
 
 
 def _trials(path: Path, longest: int, arch: Arch) -> Iterator[list[str]]:
-    """With no producer, then at each stall, then at one that is surely long enough."""
+    """Yield the code of each trial: without the producer, at each stall count, then at one that is surely enough."""
     produced, consumed = (effects(each, arch).writes for each in path[:2])
     spoiled = _registers([*produced, *(consumed if path.second.guard else ())])
     spoil = [_SPOIL[r.file].format(r, 64 + r.number % 16, 24 + r.number % 8) for r in spoiled]
@@ -147,7 +147,7 @@ def _registers(accesses: Sequence[Access]) -> list[Register]:
 
 @cache
 def _values() -> bytes:
-    """Records of random bits, of small integers, of numbers near 1 in every float format, and of all three mixed."""
+    """Return test inputs: random bits, small integers, numbers near 1 in every float format, and a mix of the three."""
     random = np.random.default_rng(0)
     shape = (_RECORDS, _WORDS)
     halves = random.integers(0x3F00, 0x4100, (2, *shape)) | random.integers(0, 2, (2, *shape)) << 15

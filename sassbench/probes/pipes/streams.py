@@ -22,7 +22,7 @@ from sassbench.sass.encode import reusable
 from sassbench.sass.instruction import Instruction, Register
 
 WARPS = 16
-_WARP_COUNTS = (1, 4, WARPS)  # with many, those that finish last run alone; with few, a latency may show
+_WARP_COUNTS = (1, 4, WARPS)  # many warps leave a tail that runs alone; few may expose a latency
 _REPEATS = 3
 _ALONE, _CHAIN, _MIXED = (32, 128), (4, 12), (12, 28)  # the two lengths of each kind of stream
 _SCOREBOARD_STALL = 2  # a scoreboard cannot be waited for in the cycle after it is set
@@ -35,11 +35,11 @@ _PARTNER_RESULTS = {"R": 64, "UR": 32}
 
 
 class Timings(NamedTuple):
-    """Cycles for each instruction, one figure a run."""
+    """The cycles per instruction of each kind of stream. A list has one figure for each run."""
 
     one_warp: list[float]
     whole_sm: list[float]  # with enough warps to fill every scheduler
-    chained: list[float]  # none for a fixed latency, which a chain cannot show
+    chained: list[float]  # empty for a fixed latency, which a chain cannot show
     mixed: Mapping[str, float]  # as `whole_sm`, for the instruction and one of that pipe together
 
 
@@ -52,14 +52,14 @@ class Streams(NamedTuple):
         return [self.kernel._replace(block=warps * WARP).launch(u64(0), repeats=_REPEATS) for warps in _WARP_COUNTS]
 
     def timings(self, outcome: Outcome) -> Timings:
-        """The outcome's first launches must be `launches()`."""
+        """Compute the timings from an outcome whose first launches are those of `launches()`."""
         alone, few, crowded = (self._slopes(outcome, launch, warps) for launch, warps in enumerate(_WARP_COUNTS))
         fastest = min(few[-1].tolist(), crowded[-1].tolist(), key=median)
         mixed = {pipe: median(crowded[index].tolist()) for index, pipe in enumerate(self.pipes)}
         return Timings(alone[-1].tolist(), fastest, alone[-2].tolist() if self.has_chain else [], mixed)
 
     def _slopes(self, outcome: Outcome, launch: int, warps: int) -> NDArray[np.float64]:
-        """By stream and run."""
+        """Return one launch's cycles per step of a stream, divided by its warps and indexed [stream, run]."""
         own = outcome._replace(samples=outcome.samples[launch : launch + 1])
         spans = self.kernel.spans(own, warps * WARP)[:, 0]
         lengths = np.array(self.kernel.lengths)
@@ -79,7 +79,7 @@ def build_streams(target: Target, instruction: Instruction) -> Streams:
     streams.append((copies, 1, _ALONE))
     bodies = [list(islice(cycle(lines), each * count)) for lines, each, counts in streams for count in counts]
     lengths = tuple(count for *_, counts in streams for count in counts)
-    # The template needs only their number, and equal variables share a frame.
+    # The template needs only the number of lengths, and equal variables reuse one scheduled frame.
     frame = {"lengths": range(len(lengths)), "passes": 2, "scratch": 0, "threads": WARPS * WARP}
     program = filled(target, "instruction_streams", bodies, **frame)
     return Streams(Timed(program, lengths, 1, WARPS * WARP), tuple(partners), has_chain)
@@ -104,7 +104,7 @@ def _partners(arch: Arch) -> dict[str, list[str]]:
 
 
 def _in_turns(first: Instruction, arch: Arch, scoreboard: int) -> list[str]:
-    """Copies that write different registers. The closing clock read waits for their scoreboard."""
+    """Return copies that write different registers. The closing clock read waits on their scoreboard."""
     written = effects(first, arch).writes
     leading = {access.file: access for access in reversed(written) if first.operands[access.operand].register}.values()
     write = scoreboard if written and is_scoreboarded(first, arch) else None
@@ -120,6 +120,6 @@ def _alternating(streams: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _chained(instruction: Instruction, arch: Arch) -> Numbers:
-    """A result overwrites the source in its file. An address stays, and the scoreboard alone makes the chain."""
+    """Choose results that overwrite the source in their file. An address is kept: the scoreboard makes the chain."""
     files = {field.file for field in register_fields(instruction, arch) if not field.written}
     return {file: (*_SOURCES[file], *numbers) if file in files else numbers for file, numbers in _RESULTS.items()}

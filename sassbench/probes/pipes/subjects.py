@@ -48,7 +48,7 @@ def subjects(arch: Arch) -> tuple[Subject, ...]:
 
 
 def subjects_named(name: str, arch: Arch) -> list[Subject]:
-    """A mnemonic that is not measured by default is put on the plainest operands that can take it."""
+    """Return the subjects that match a mnemonic. If none does, put it on the simplest operands that can take it."""
     if found := [subject for subject in subjects(arch) if is_named(subject.instruction.mnemonic, name)]:
         return found
     wanted = parse_instruction(name)
@@ -58,7 +58,7 @@ def subjects_named(name: str, arch: Arch) -> list[Subject]:
 
 
 def _of_opcode(opcode: str, examples: Sequence[Instruction], arch: Arch) -> Iterator[Subject]:
-    """Each form under its plainest mnemonic, and each other mnemonic in its plainest form."""
+    """Yield each form of the opcode with its simplest mnemonic, and each other mnemonic in its simplest form."""
     selection = arch.facts("instructions")["selection"]
     minor = set() if opcode in selection["all_major"].split() else set(selection["minor"].split())
     seen: set[object] = set()
@@ -77,7 +77,7 @@ def _of_opcode(opcode: str, examples: Sequence[Instruction], arch: Arch) -> Iter
 
 
 def _made_up(form: Form, examples: Sequence[Instruction]) -> Instruction:
-    """An instruction of a form that has no example, with the modifiers of an example if any fit."""
+    """Make up an instruction for a form that has no example, with another example's modifiers if any fit."""
     nearest = sorted(examples, key=lambda example: len(example.operands) != len(form.shapes))
     words = (form.word_for(tokens) for example in nearest for tokens in (example.modifiers, tokens_of(example)))
     plainest = form.base | sum(min(choice.words.items(), key=lambda item: len(item[0]))[1] for choice in form.choices)

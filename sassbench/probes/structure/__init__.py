@@ -1,1 +1,1 @@
-"""The shape of the caches and the TLBs."""
+"""Probes that measure the structure of the caches and TLBs."""

@@ -1,4 +1,4 @@
-"""Capacity, ways and sets."""
+"""Measure the capacity, ways and sets of each cache."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from sassbench.results import Params, Row
 from sassbench.stats import geometric_sizes
 from sassbench.units import KIB, MIB, format_size
 
-_SIZES = 148  # in a capacity sweep, about
-_EVERY = 4  # of those, this is how often one is kept as a row
+_SIZES = 148  # roughly how many sizes a capacity sweep tries
+_EVERY = 4  # one size in this many is kept as a row
 _MOST_WAYS = 64
 _STRIDES = {"l1": 128, "l2": 128, "constant_l1": 64, "constant_l15": 64}  # a walk touches every line
 

@@ -1,4 +1,4 @@
-"""Tag line and fetch size."""
+"""Measure each cache's line size (the bytes under one tag) and fetch size (the bytes that one miss brings)."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

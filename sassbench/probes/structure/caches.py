@@ -1,4 +1,4 @@
-"""The caches that walks can reach, and the walks that show how much of a set of nodes each keeps."""
+"""Describe the caches under test, and build the walks that measure their miss rates on a set of addresses."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -17,13 +17,13 @@ _LAPS = 3
 class Cache(NamedTuple):
     path: Path
     threshold: int  # extra cycles that mark a miss
-    bound: int  # bytes that it cannot exceed
+    bound: int  # an upper bound on its capacity, in bytes
 
     def fits(self, nodes: Nodes) -> bool:
         return self.path != "constant" or nodes.base + nodes.end * nodes.stride <= CONSTANT_BANK
 
     def revisit(self, nodes: Nodes) -> list[Walk]:
-        """One timed walk, of nodes that have just been loaded. Of the many in an L2, it takes a sample."""
+        """Return walks that load the nodes and then time them, once. In the L2, a large set is only sampled."""
         if self.path != "l2" or nodes.end <= _L2_SAMPLES:
             return [Walk(Action.MARK, nodes), Walk(Action.TIME, nodes, _LAPS, self.threshold)]
         sample = nodes._replace(step=nodes.end // _L2_SAMPLES | 1)
@@ -31,7 +31,7 @@ class Cache(NamedTuple):
         return [Walk(Action.MARK, sample), fill, fill, Walk(Action.TIME, sample, 1, self.threshold)]
 
     def first_touch(self, nodes: Nodes) -> list[Walk]:
-        """Two timed walks, of which the last is of nodes that have just been evicted."""
+        """Return walks that evict the nodes and then time them. Two are timed; the second gives the cold misses."""
         others = Nodes(nodes.end * nodes.stride, 32, 3 * self.bound // 32)
         return [Walk(Action.MARK, nodes), *self.revisit(others), Walk(Action.TIME, nodes, 1, self.threshold)]
 
@@ -47,7 +47,7 @@ def cache_of(target: Target, level: str) -> Cache:
 
 
 def carveouts(target: Target) -> list[int]:
-    """The sizes of shared memory that a block can force, in bytes."""
+    """Return the shared-memory carve-outs that a block can force, in bytes."""
     sizes = (KIB * kib for kib in target.arch.facts("structure")["carveouts"]["kib"])
     return [size for size in sizes if target.device.shared_reserved_per_block <= size <= target.device.shared_per_sm]
 
@@ -59,7 +59,7 @@ def miss_shares(
     read: Callable[[list[float]], Iterable[Reading]],
     carveout: int | None = None,
 ) -> Experiment:
-    """`read` gets each timed walk's share of misses. The carve-out is the smallest unless one is given."""
+    """Build an experiment that passes each timed walk's miss rate to `read`. The default carve-out is the smallest."""
     if cache.path == "bindless" and (
         target.backend == "cuda" or "constant_handle" not in target.arch.facts("structure")
     ):
@@ -69,5 +69,5 @@ def miss_shares(
 
 
 def scattered(stride: int, count: int) -> Nodes:
-    """One node at a random sector of each stride, so that all sets are used whatever the stride."""
+    """Place one node at a random sector of each stride, so that all cache sets are used whatever the stride."""
     return Nodes(0, stride, count, stride - 32)

@@ -1,4 +1,4 @@
-"""From curves and matrices to findings. Each gives None, or nothing, where the data does not show one."""
+"""Infer cache and TLB parameters from curves and matrices. Inconclusive data gives None or an empty list."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,19 +18,19 @@ def power_of_two_near(value: float, tolerance: float = 0.25) -> int | None:
 
 
 def fetch_size(misses: Curve) -> int | None:
-    """From the share of first touches that miss, by stride: one miss for each fetch."""
+    """Infer the fetch size from the miss rate of first touches at each stride, given one miss for each fetch."""
     sizes = {power_of_two_near(stride / share, 0.15) if share else None for stride, share in misses.items()}
     return sizes.pop() if len(sizes) == 1 else None
 
 
 def largest_fitting(misses: Curve) -> int | None:
-    """The last point with no misses, if there are misses beyond it."""
+    """Return the last x with next to no misses, or None unless there are misses beyond it."""
     fitting = [x for x, share in misses.items() if share <= STRAY_MISSES]
     return fitting[-1] if fitting and max(misses.values()) > 0.2 and fitting[-1] != max(misses) else None
 
 
 def half_miss_point(misses: Curve) -> float | None:
-    """Where the share of misses last rises through a half."""
+    """Return the x at which the miss rate last rises through one half."""
     for (left, low), (right, high) in reversed(list(pairwise(misses.items()))):
         if low < 0.5 <= high:
             return left + (right - left) * (0.5 - low) / (high - low)
@@ -38,7 +38,7 @@ def half_miss_point(misses: Curve) -> float | None:
 
 
 def line_size(held: Mapping[int, float | None]) -> int | None:
-    """From the nodes held at each stride, from the fetch size up: they halve until each has a line to itself."""
+    """Infer the line size from the nodes held at doubling strides from the fetch size: the count halves up to it."""
     counts = [count for count in held.values() if count]
     if len(counts) < max(len(held), 3) or power_of_two_near(counts[-2] / counts[-1], 0.3) != 1:
         return None
@@ -47,17 +47,17 @@ def line_size(held: Mapping[int, float | None]) -> int | None:
 
 
 def ways(fitting: Sequence[int | None]) -> int | None:
-    """From the nodes that fit at doubling strides: once they all fall in one set, that number stays."""
+    """Infer the ways from the nodes that fit at doubling strides: the count stops falling once all map to one set."""
     return fitting[-1] if len(fitting) >= 3 and len(set(fitting[-3:])) == 1 else None
 
 
 class Step(NamedTuple):
-    knee: int  # the last point before it
+    knee: int  # the last x before the rise
     rise: float
 
 
 def find_steps(curve: Curve) -> list[Step]:
-    """Rises that last. One stray point makes none, unless it is the last."""
+    """Find the lasting rises in a curve. A single outlier is ignored, unless it is the last point."""
     xs, raw = list(curve), list(curve.values())
     ys = [median(raw[max(i - 1, 0) : i + 2]) for i in range(len(raw) - 1)] + raw[-1:]
     steps, start = [], 0
@@ -77,7 +77,7 @@ class TlbLevel(NamedTuple):
 
 
 def tlb_levels(curves: Mapping[int, Curve]) -> list[TlbLevel]:
-    """From extra cycles by stride and size. At half the page size, a level's step stays put and is half as high."""
+    """Infer TLB levels from extra cycles by stride and size: at a half-page stride, a step stays put but halves."""
     steps = {stride: find_steps(curve) for stride, curve in curves.items()}
 
     def doubled(stride: int, step: Step) -> bool:
@@ -93,7 +93,7 @@ def tlb_levels(curves: Mapping[int, Curve]) -> list[TlbLevel]:
 
 
 def find_groups(matrix: Mapping[tuple[int, int], float], threshold: float) -> list[list[int]] | None:
-    """Members whose figure for one another is above the threshold, if that is an equivalence."""
+    """Group the members whose pairwise value exceeds the threshold. Return None unless the groups are disjoint."""
     peers = {member: {member} for pair in matrix for member in pair}
     for (one, other), value in matrix.items():
         if value > threshold:

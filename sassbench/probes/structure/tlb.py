@@ -1,4 +1,4 @@
-"""TLB levels, reach and page size."""
+"""Measure the levels of the TLB, and the reach and page size of each."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from sassbench.stats import geometric_sizes
 from sassbench.units import GIB, KIB, MIB, format_size
 
 _LINE = 128
-_LEAST_LOADS = 512  # behind each figure
+_LEAST_LOADS = 512  # the fewest loads that a figure is averaged over
 _SCATTER = 2.0  # cycles, from one run to the next on an H100
 _MOST_NODES = 16384
 
@@ -90,7 +90,7 @@ def levels_in(rows: Sequence[Row]) -> list[TlbLevel]:
 
 
 def pages(base: int, stride: int, count: int) -> Nodes:
-    """One line of each, at a random place near its start, so that the lines spread over the L2."""
+    """Pick one cache line in each page, at a random place near its start, so that the lines spread over the L2."""
     return Nodes(base, stride, count, min(stride & -stride, 2 * MIB) - _LINE)
 
 

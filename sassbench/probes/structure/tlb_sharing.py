@@ -1,4 +1,4 @@
-"""Which SMs share a TLB."""
+"""Find which SMs share a TLB."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

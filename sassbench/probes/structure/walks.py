@@ -1,4 +1,4 @@
-"""The one instrument of the structure probes: a kernel that runs a script of walks (sass_templates/walks.*.j2).
+"""Drive the kernel of all structure probes, which runs a script of strided memory walks (sass_templates/walks.*.j2).
 
 A walk computes its addresses, so it reads no table that would take room in the cache or the TLB under test.
 """
@@ -61,10 +61,10 @@ class Walk(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """Means over the nodes of a timed walk."""
+    """The results of a timed walk, averaged over its nodes."""
 
     latency: float
-    control: float  # of the second load, which finds the line and its translation where the first left them
+    control: float  # latency of the second load, which finds the line and its translation already cached
     slow: float  # the share of slow loads
 
     @property
@@ -80,7 +80,7 @@ def run_walks(
     carveout: int = 0,
     shared_bytes: int = 0,
 ) -> Experiment:
-    """`read` gets the timed walks' figures, in order."""
+    """Build an experiment that runs the walks and passes the timings of the timed ones to `read`, in order."""
     device = target.device
     relay = any(walk.sm for walk in walks)
     blocks = device.sms if relay else 1
