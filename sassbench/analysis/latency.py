@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
+from sassbench.analysis.costs import Cost, cost_of
 from sassbench.analysis.rules import (
     EVERYTHING,
     Queues,
@@ -22,7 +23,7 @@ from sassbench.analysis.rules import (
 from sassbench.arch import Arch, Facts
 from sassbench.sass.encode import lacked_scoreboards
 from sassbench.sass.instruction import CONSTANT_INDEX, Instruction, Register
-from sassbench.sass.roles import BANK, RESULT, Field, Roles, form_key, roles_of
+from sassbench.sass.roles import BANK, RESULT, SOURCE_SLOTS, Field, Roles, form_key, roles_of
 
 READ_AFTER_WRITE, WRITE_AFTER_WRITE, WRITE_AFTER_READ = KINDS = (
     "read_after_write",
@@ -61,7 +62,10 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """All that is known of one form on one architecture, under one standard. Equal forms share one object."""
+    """The one record of an instruction form: what it reads and writes, what it must wait for, and what it costs.
+
+    It holds for one architecture and one standard. Equal forms share one object.
+    """
 
     arch: Arch
     is_strict: bool  # whether no distance may be below the shortest that ptxas leaves
@@ -79,6 +83,8 @@ class Profile:
     enforces_stalls: bool  # whether less than those two breaks this standard
     reads: tuple[Port, ...]
     writes: tuple[Port, ...]
+    bank_reads: tuple[tuple[int, int, int], ...]  # operand, slot and offset of each register that it reads as it issues
+    cost: Cost | None
 
     @property
     def understood(self) -> bool:
@@ -246,7 +252,19 @@ def _profile(instruction: Instruction, arch: Arch, standard: Standard) -> Profil
         tuple((looked_up(instruction, arch, "gaps") or {}).items()),
         standard >= Standard[(looked_up(instruction, arch, "stall_standard") or "compiler").upper()],
         *_all_ports(roles, (unit, arch.facts("latency")["counts_as"].get(unit, unit))),
+        _bank_reads(roles) if queues is None else (),
+        cost_of(instruction, arch, unit) if roles.understood else None,
     )
+
+
+@cache
+def _bank_reads(roles: Roles) -> tuple[tuple[int, int, int], ...]:
+    """A matrix instruction has none, since its issue interval includes the time to read its operands."""
+    general = [field for field in roles.fields if field.file == "R"]
+    if any(field.count > 2 for field in general):
+        return ()
+    sources = (f for f in general if not f.written and f.role in SOURCE_SLOTS and f.index == 0)
+    return tuple((f.operand, SOURCE_SLOTS[f.role], f.offset + n) for f in sources for n in range(f.count))
 
 
 @cache

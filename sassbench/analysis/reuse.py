@@ -1,6 +1,6 @@
 """The operand reuse cache has one entry for each bank and source slot, and writes do not update it.
 
-The timing model has a cache of its own. This one is kept apart on purpose: it is the check on the code that it guides.
+This is the independent check on the tuner's reuse flags, so it does not use timing/reuse_cache.py, on purpose.
 """
 
 from collections.abc import Iterator

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from sassbench.arch import Arch
 from sassbench.sass.instruction import CONSTANT_INDEX, Instruction, Register
-from sassbench.sass.roles import Field, Roles, roles_of
+from sassbench.sass.roles import SOURCE_SLOTS, Field, Roles, roles_of
 
 GUARD = -1
 
-_SLOTS = {"a": 0, "b": 1, "c": 2}
 _WIDEST_ALIGNMENT = 4
 
 
@@ -53,7 +52,7 @@ def effects(instruction: Instruction, arch: Arch) -> Effects:
         if field.written:
             writes.append(Access(field.operand, field.file, first, field.count))
         else:
-            reads.append(Access(field.operand, field.file, first, field.count, _SLOTS.get(field.role)))
+            reads.append(Access(field.operand, field.file, first, field.count, SOURCE_SLOTS.get(field.role)))
     conditional = is_guarded(instruction)
     return Effects(tuple(reads), tuple(writes), conditional, roles.memory, roles.ordered, roles.flow, roles.understood)
 

@@ -22,6 +22,9 @@ _PREDICATE_SETS = {"PR": "P", "UPR": "UP"}
 MASKED_OPCODES = frozenset({"P2R", "R2P", "UP2UR", "UR2UP", "TEX", "TLD", "TLD4", "TXD", "TXQ"})
 
 
+SOURCE_SLOTS = {"a": 0, "b": 1, "c": 2}
+
+
 class Field(NamedTuple):
     """A run of registers that starts at `operands[operand].registers[index]`, plus `offset`.
 

@@ -140,20 +140,18 @@ def _frame(source: str, arch: Arch) -> Kernel:
 
 
 def _spliced(frame: Kernel, pieces: dict[str, list[Kernel]]) -> Kernel:
-    """Each copy gets labels of its own."""
-    code: list[Instruction] = []
-    labels = {}
-    for index, instruction in enumerate(frame.instructions):
-        for name in (name for name, at in frame.labels.items() if at == index):
-            labels[name] = len(code)
-            for copy, piece in enumerate(pieces.get(name, ())):
-                prefix = f"{name}.{copy}."
-                labels |= {prefix + own: len(code) + at for own, at in piece.labels.items()}
-                code += (
-                    (_relabelled(each, prefix) for each in piece.instructions) if piece.labels else piece.instructions
-                )
-        code.append(instruction)
-    return replace(frame, instructions=tuple(code), labels=labels)
+    """Insert the pieces at the frame's labels of those names. Each copy gets labels of its own."""
+    runs: dict[int, list[Instruction]] = {}
+    inside: dict[str, tuple[str, int]] = {}  # each label's place, as an offset from one of the frame's
+    for name, index in frame.labels.items():
+        run = runs.setdefault(index, [])
+        inside[name] = name, len(run)
+        for copy, piece in enumerate(pieces.get(name, ())):
+            prefix = f"{name}.{copy}."
+            inside |= {prefix + own: (name, len(run) + at) for own, at in piece.labels.items()}
+            run += (_relabelled(each, prefix) for each in piece.instructions) if piece.labels else piece.instructions
+    kernel = frame.spliced({at: ([*run, frame.instructions[at]], len(run)) for at, run in runs.items() if run})
+    return replace(kernel, labels={label: kernel.labels[name] + offset for label, (name, offset) in inside.items()})
 
 
 def _relabelled(instruction: Instruction, prefix: str) -> Instruction:

@@ -8,8 +8,10 @@ from random import Random
 
 from sassbench.analysis.timing.machine import machine_of
 from sassbench.analysis.timing.operations import operation_of
+from sassbench.analysis.timing.reuse_cache import ReuseCache
 from sassbench.analysis.usage import Usage
 from sassbench.sass.kernel import Kernel
+from sassbench.sass.layout import kernel_limits
 from sassbench.tuning.live_ranges import LiveRange, LiveRanges, live_ranges
 
 _REUSED = 0.2  # what a source counts that is served from the reuse cache, which a switch of warps empties
@@ -111,11 +113,12 @@ def _rivals(usage: Usage, found: LiveRanges, weights: Sequence[float]) -> Rivals
 
 def _sources(kernel: Kernel, found: LiveRanges, span: range) -> Iterator[dict[LiveRange, float]]:
     """For each instruction, how much each source counts."""
-    kept: set[tuple[int, int]] = set()
+    # The banks are about to change, so no register is taken to push another out.
+    cache = ReuseCache[bool](banks=kernel_limits(kernel.arch).registers)
     for index in span:
         sources: dict[LiveRange, float] = {}
         for slot, register, reuse in operation_of(kernel.instructions[index], kernel.arch).reads:
+            is_reused = cache.read(slot, register, reuse)
             if live := found.read[index].get(register):
-                sources[live] = max(sources.get(live, 0), _REUSED if (slot, register) in kept else 1)
-            (kept.add if reuse else kept.discard)((slot, register))
+                sources[live] = max(sources.get(live, 0), _REUSED if is_reused else 1)
         yield sources

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from sassbench.analysis.latency import register_bits
 from sassbench.analysis.reuse import stale_reads
 from sassbench.analysis.rules import Standard
 from sassbench.analysis.schedule import MAX_STALL_WITHOUT_YIELD, YIELD_FROM, safe_stalls
 from sassbench.analysis.timing.machine import machine_of
+from sassbench.analysis.timing.reuse_cache import SLOTS, ReuseCache
 from sassbench.analysis.usage import Usage, usage_of
 from sassbench.sass.control import Control
 from sassbench.sass.effects import Access, effects
@@ -18,6 +21,14 @@ from sassbench.tuning.regions import is_movable
 
 _YIELD_SPACING = 48  # instructions
 _SHARING_UNITS = {"alu", "fma"}  # one can reuse what the other has read; any other unit only its own
+
+
+class _Source(NamedTuple):
+    """A source that could be given a reuse flag."""
+
+    position: int
+    access: Access
+    depends_on: int  # its registers and its guard, as bits
 
 
 def with_controls(kernel: Kernel, fresh: Sequence[range], kept: Collection[int] = ()) -> Kernel | None:
@@ -47,28 +58,28 @@ def with_controls(kernel: Kernel, fresh: Sequence[range], kept: Collection[int] 
 
 def _flag_reuse(usage: Usage, instructions: list[Instruction], span: range, free: Collection[int]) -> None:
     arch = usage.kernel.arch
-    banks = machine_of(arch).banks
-    last: dict[tuple[int | None, int], tuple[int, Access]] = {}  # by collector entry
+    cache = ReuseCache[_Source](machine_of(arch).banks)
     for index in span:
         sources = [access for access in effects(instructions[index], arch).reads if access.file == "R"]
         for access in () if usage.profiles[index].scoreboarded else sources:
-            earlier, same = last.get((access.slot, access.first % banks), (0, None))
-            is_kept = same and same[2:] == access[2:] and index in free and _can_pass(usage, earlier, index)
-            if same and is_kept and same.operand in reusable(instructions[earlier], arch):
-                flagged = instructions[earlier].operands[same.operand]._replace(reuse=True)
-                instructions[earlier] = instructions[earlier].with_operand(same.operand, flagged)
-            for number in range(access.first, access.first + access.count):
-                last.pop((access.slot, number % banks), None)
-            if index in free:
-                last[access.slot, access.first % banks] = index, access
-        written, control = usage.writes[index], instructions[index].control
-        if control and control.yields:
-            last = {}
-        last = {
-            entry: (earlier, access)
-            for entry, (earlier, access) in last.items()
-            if not written & (register_bits("R", access.first, access.count) | abs(usage.guards[earlier]))
-        }
+            slot = SLOTS if access.slot is None else access.slot
+            held, *_ = (cache.read(slot, number, None) for _, number in access.registers)
+            if index not in free:
+                continue
+            guard = abs(usage.guards[index])
+            cache.read(slot, access.first, _Source(index, access, register_bits("R", *access[2:4]) | guard))
+            if held and held.access[2:] == access[2:] and _can_pass(usage, held.position, index):
+                earlier, operand = instructions[held.position], held.access.operand
+                if operand in reusable(earlier, arch):
+                    flagged = earlier.operands[operand]._replace(reuse=True)
+                    instructions[held.position] = earlier.with_operand(operand, flagged)
+        if (control := instructions[index].control) and control.yields:
+            cache.clear()
+        cache.drop(partial(_is_spoiled, written=usage.writes[index]))
+
+
+def _is_spoiled(source: _Source, written: int) -> bool:
+    return bool(source.depends_on & written)
 
 
 def _add_yields(instructions: list[Instruction], span: range, free: Collection[int]) -> None:

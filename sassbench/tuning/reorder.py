@@ -5,9 +5,10 @@ from heapq import nsmallest
 from typing import NamedTuple
 
 from sassbench.analysis.latency import bit_numbers, general_registers
-from sassbench.analysis.timing.collector import SLOTS, Ports, ports_of
+from sassbench.analysis.timing.collector import Ports, ports_of
 from sassbench.analysis.timing.machine import machine_of
 from sassbench.analysis.timing.operations import Read, operation_of
+from sassbench.analysis.timing.reuse_cache import SLOTS
 from sassbench.analysis.usage import Usage
 from sassbench.sass.instruction import Instruction
 from sassbench.tuning.commute import spellings
@@ -45,7 +46,7 @@ class _Path(NamedTuple):
     gap: int  # until the next
     pipe: tuple[str, ...]  # that the last instruction holds for a second cycle
     ports: int
-    kept: tuple[int, ...]
+    kept: tuple[int, ...]  # the value in each entry of the reuse cache; a tuple, since paths share and compare it
     recent: tuple[tuple[int, int], ...]  # nodes and their cycles
     history: tuple[object, ...]  # the history before, then a node and its instruction
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from sassbench.analysis.timing.machine import Machine
 from sassbench.analysis.timing.operations import Read
-
-SLOTS = 3
+from sassbench.analysis.timing.reuse_cache import SLOTS, ReuseCache, entry_of
 
 
 class Demand(NamedTuple):
@@ -40,7 +39,7 @@ class Ports:
         self.step = cache(self._step)
 
     def entry(self, read: Read) -> int:
-        return read.slot * self.banks + read.register % self.banks
+        return entry_of(read.slot, read.register, self.banks)
 
     def _demand_number(self, demand: Demand) -> int:
         self.demands.append(demand)
@@ -87,19 +86,14 @@ ports_of = cache(Ports)
 class Collector:
     def __init__(self, machine: Machine) -> None:
         self._ports = ports_of(machine)
-        self._kept: dict[int, tuple[int, int] | None] = {}  # warp and register, by entry
+        self.cache = ReuseCache[tuple[int, int]](machine.banks)  # it holds a warp and its register
         self._state = self._last_turn = 0
 
     def wait(self, warp: int, reads: Sequence[Read], earliest: int) -> int:
         """The cycles from `earliest` until all these sources are at hand."""
         ports, hits = self._ports, 0
-        for number, read in enumerate(reads):
-            entry = ports.entry(read)
-            hits |= (self._kept.get(entry) == (warp, read.register)) << number
-            self._kept[entry] = (warp, read.register) if read.reuse else None
+        for number, (slot, register, reuse) in enumerate(reads):
+            hits |= (self.cache.read(slot, register, (warp, register) if reuse else None) == (warp, register)) << number
         wait, self._state = ports.step(self._state, earliest - self._last_turn, ports.demand(reads, hits))
         self._last_turn = earliest + wait
         return wait
-
-    def forget(self) -> None:
-        self._kept.clear()

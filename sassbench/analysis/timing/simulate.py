@@ -87,7 +87,7 @@ class _Scheduler:
                 warp.scoreboards[number] = max(warp.scoreboards[number], start + self.frozen + latency)
         gap, cause = max(control.stall, 1), "stall"
         if control.yields:
-            self.collector.forget()
+            self.collector.cache.clear()
             if gap < machine.yield_cycles:
                 gap, cause = machine.yield_cycles, "yield"
         if taken and gap < machine.taken_branch:
