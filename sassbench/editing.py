@@ -62,12 +62,12 @@ class Editor:
 
     @cached_property
     def blocks(self) -> Sequence[Sequence[Line]]:
-        """The basic blocks, in address order."""
+        """Return the basic blocks, in address order."""
         return tuple(self.lines[block.start : block.end] for block in self._usage.flow.blocks)
 
     @cached_property
     def loops(self) -> Sequence[Sequence[Sequence[Line]]]:
-        """The blocks of each loop. A loop includes the loops inside it."""
+        """Return the basic blocks of each loop. A loop includes the loops inside it."""
         return tuple(tuple(self.blocks[number] for number in sorted(loop.blocks)) for loop in loops(self._usage.flow))
 
     def live_after(self, line: Line) -> frozenset[str]:
@@ -90,7 +90,7 @@ class Editor:
         self._inserted.setdefault(before.position, []).append(_bare(self._kernel.instructions[line.position]))
 
     def rename(self, names: Mapping[str, str]) -> None:
-        """Rename general registers in the whole kernel, after the other edits. It is proven, as for `tune --rename`."""
+        """Rename general registers in the whole kernel, after the other edits, with the proof of `tune --rename`."""
         self._names.update(names)
 
     def _line(self, position: int) -> Line:
@@ -160,7 +160,10 @@ class Editor:
         return None if kernel is self._kernel else kernel
 
     def _with_old_controls(self) -> Kernel | None:
-        """Where only arithmetic has changed, the compiler's waits and stalls can all stay, and with them its speed."""
+        """Return the edited kernel with the compiler's waits and stalls kept, and with them its speed.
+
+        Return None unless only arithmetic has changed and the result is safe.
+        """
         old, changes, kept = self._kernel, {}, kept_positions(self._usage)
         for position in self._inserted.keys() | self._replaced.keys():
             original = old.instructions[position]

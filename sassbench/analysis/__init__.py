@@ -1,1 +1,1 @@
-"""What a kernel does over time: flow, hazards, scheduling and cycles."""
+"""Analyse what a kernel does over time: control flow, hazards, scheduling and cycle counts."""

@@ -1,4 +1,4 @@
-"""What an instruction costs on a chip: its unit's entry in arch/timing.toml, corrected by the measured table."""
+"""Look up an instruction's cost: its unit's entry in arch/timing.toml, corrected by the measured table."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -12,15 +12,15 @@ _LANES = 32
 
 
 class Cost(NamedTuple):
-    pipes: tuple[str, ...] = ()  # it takes the first that is free
+    pipes: tuple[str, ...] = ()  # the instruction takes the first of these that is free
     interval: int = 1  # cycles for which it holds that pipe
     latency: int = 4
     freeze: int = 0  # cycles for which it stops the whole scheduler, on top of its interval
-    crowded_interval: int = 0  # where every scheduler uses a pipe that they share
+    crowded_interval: int = 0  # the interval when all schedulers compete for a shared pipe
 
 
 def cost_of(instruction: Instruction, arch: Arch, unit: str) -> Cost | None:
-    """Return None where there is no data. Measured figures replace those of the unit."""
+    """Return the instruction's cost, or None if there is no data. Measured figures override those of its unit."""
     rules = _rules(arch)
     cost = rules.get(instruction.opcode) or rules.get(unit)
     if not cost:

@@ -1,4 +1,4 @@
-"""Dependences that only stall counts protect: the pairs of instructions that issue too close together."""
+"""Check the dependences that only stall counts protect, by finding instructions that issue too close together."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -32,16 +32,17 @@ class Pair(NamedTuple):
 
 
 def short_pairs(usage: Usage, stalls: Sequence[int], *, across_calls: bool = False) -> Iterator[Pair]:
-    """In order of the first instruction. The caller may raise stalls as it goes.
+    """Yield the dependent pairs that issue too close together, ordered by their first instruction.
 
-    With `across_calls`, every result must be ready before a call, a return or a jump to unknown places.
+    The caller may raise stall counts while it iterates. With `across_calls`, every result must be ready before a call,
+    a return or a jump to an unknown target.
     """
     profiles, reads, writes, jumps = usage.profiles, usage.reads, usage.writes, usage.jumps
     horizons = {each: [longest_distance(each, None, flag) for flag in (False, True)] for each in set(profiles)}
     for first, profile, read, written in zip(count(), profiles, reads, writes):
         with_predicates = written & PREDICATE_BITS != 0
         horizon = horizons[profile][with_predicates]
-        # Nearly every instruction is cleared by this look straight ahead, with no paths to keep.
+        # Fast path: a straight-line scan, which records no paths, shows nearly every instruction to be safe.
         index, cycles = first, stalls[first]
         while cycles < horizon:
             if index in jumps:
@@ -77,10 +78,10 @@ def short_gaps(usage: Usage, stalls: Sequence[int]) -> Iterator[Pair]:
 
 
 def pairs_from(usage: Usage, stalls: Sequence[int], first: int, horizon: int) -> Iterator[Pair]:
-    """Every dependence on `first` of an instruction that can issue less than `horizon` cycles after it."""
+    """Yield each dependence on `first` of an instruction that can issue less than `horizon` cycles after it."""
     instructions, profiles, guards = usage.kernel.instructions, usage.profiles, usage.guards
     read, covering = usage.reads[first], _covering_wait(instructions[first], profiles[first])
-    # A path ends where an earlier one came as quickly, which bounds the work among many branches.
+    # Drop a path if an earlier one reached the same state as quickly. This bounds the work among many branches.
     quickest: dict[tuple[int, int, int], int] = {}
     stack: list[tuple[tuple[int, ...], int, int]] = [((first,), usage.writes[first], guards[first])]
     while stack:
@@ -105,7 +106,7 @@ def pairs_from(usage: Usage, stalls: Sequence[int], first: int, horizon: int) ->
 
 
 def _covering_wait(instruction: Instruction, profile: Profile) -> int:
-    """The wait, as a mask, after which an instruction of fixed latency is known to have finished; or 0."""
+    """Return the wait mask that guarantees that this fixed-latency instruction has finished, or 0 if none does."""
     scoreboard = instruction.control.write if instruction.control else None
     if scoreboard is None or profile.unit not in profile.arch.facts("latency")["also_scoreboarded"]["units"]:
         return 0

@@ -1,4 +1,4 @@
-"""Control flow: basic blocks, the edges between them, and loops."""
+"""Build a kernel's control-flow graph: basic blocks, the edges between them, and loops."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -13,7 +13,7 @@ from sassbench.sass.roles import PREDICATE_FILES, flow_opcodes, roles_of
 
 
 class Block(NamedTuple):
-    """The instructions from `start` up to, but not including, `end`. Its neighbours are positions in `Flow.blocks`."""
+    """A basic block, from `start` up to but not including `end`. Its neighbours are indices into `Flow.blocks`."""
 
     start: int
     end: int
@@ -24,13 +24,13 @@ class Block(NamedTuple):
 
 
 class Flow(NamedTuple):
-    """Blocks in address order, the entry first. CALL leads to its subroutine, and RET to the line after each call."""
+    """Basic blocks in address order, entry first. CALL leads to its subroutine, and RET to the line after each call."""
 
     blocks: tuple[Block, ...]
     complete: bool  # False if some jump's targets are unknown
 
     def block_at(self, index: int) -> Block:
-        """The block that holds this instruction."""
+        """Return the basic block that contains the instruction at `index`."""
         return self.blocks[bisect_right(self.blocks, index, key=lambda block: block.start) - 1]
 
 
@@ -44,7 +44,7 @@ class _Jump(NamedTuple):
     kind: str
     targets: tuple[int, ...]  # empty where they are unknown or outside this kernel
     may_pass: bool
-    is_far: bool = False  # as the RET of a function that other sections may call too
+    is_far: bool = False  # it has .ABS, like the RET of a function that other sections may call too
 
 
 def flow_graph(kernel: Kernel) -> Flow:
@@ -111,7 +111,7 @@ def live_on_entry(flow: Flow, uses: Sequence[int], kills: Sequence[int]) -> list
 
 
 def loops(flow: Flow) -> tuple[Loop, ...]:
-    """The natural loops that the entry can reach, by header. A cycle with a second way in is not one."""
+    """Return the reachable natural loops, sorted by header. A cycle with a second entry is not a natural loop."""
     blocks = flow.blocks
     live = reachable([0] if blocks else [], lambda block: blocks[block].successors)
     bodies = {}
@@ -132,7 +132,7 @@ def _body(blocks: Sequence[Block], header: int, latches: list[int], live: set[in
 
 
 def _retreating_edges(blocks: Sequence[Block]) -> dict[int, list[int]]:
-    """For each block, those that jump back to it while a depth-first search still has it open."""
+    """Map each block to those that jump back to it while it is on the stack of a depth-first search."""
     latches = defaultdict(list)
     is_open = {0: True}
     stack = [(0, iter(blocks[0].successors))] if blocks else []

@@ -1,4 +1,4 @@
-"""Find the places where a kernel's control codes do not keep its results right."""
+"""Find the places where a kernel's control codes fail to protect its results."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -31,7 +31,7 @@ _DRAIN = 64  # cycles: more than any fixed latency
 
 
 class Hazard(NamedTuple):
-    """`kind` is stall, scoreboard, reuse, registers, exit or "cannot tell". `line` is 0 for code from a cubin."""
+    """A finding of `kind` stall, scoreboard, reuse, registers, exit or "cannot tell". `line` is 0 for cubin code."""
 
     kind: str
     index: int  # type: ignore[assignment]
@@ -50,7 +50,7 @@ class Hazard(NamedTuple):
 
 
 def find_hazards(kernel: Kernel, most: int = MAX_HAZARDS, standard: Standard = Standard.HARDWARE) -> list[Hazard]:
-    """In program order, and no more than `most` of each kind. Lines with no control prefix are scheduled first."""
+    """Return up to `most` hazards of each kind, in program order, after scheduling lines with no control prefix."""
     kernel = schedule(kernel)
     if not kernel.instructions:
         return [Hazard("exit", 0, "the kernel has no instructions: it needs an EXIT", kernel.name, kernel.file, 0)]
@@ -64,7 +64,7 @@ def find_hazards(kernel: Kernel, most: int = MAX_HAZARDS, standard: Standard = S
 
 
 def find_doubts(kernel: Kernel, hazards: Iterable[Hazard], most: int = MAX_HAZARDS) -> list[Hazard]:
-    """Return the places, apart from the known `hazards`, of which it cannot be told whether they are safe."""
+    """Return the places, apart from the known `hazards`, that the checker cannot show to be safe or unsafe."""
     kernel = schedule(kernel)
     usage = usage_of(kernel, Standard.COMPILER)
     known = {hazard.index for hazard in hazards}
@@ -150,7 +150,7 @@ def _undeclared_registers(usage: Usage) -> Iterator[Finding]:
     declared = usage.kernel.registers
     if declared is None or not usage.kernel.is_entry:
         return
-    # A warp that trades registers may name as many as it asks for.
+    # A warp that changes its register count with USETMAXREG may use as many as it asks for.
     trades = (usage.kernel.instructions[index] for index in with_opcode(usage.kernel.instructions, "USETMAXREG"))
     declared = max([declared, *(int(number) for each in trades for number in each.operands[-1].numbers)])
     beyond = FILE_BITS["R"] & ~register_bits("R", 0, declared)
@@ -181,7 +181,10 @@ def _jumps_to_no_line(kernel: Kernel, index: int) -> bool:
 
 
 def _is_trap(usage: Usage, number: int) -> bool:
-    """A loop that does nothing, as compilers write for a case that cannot happen; not a closing branch run into."""
+    """Return whether a loop does nothing, like those that compilers write for a case that cannot happen.
+
+    A kernel's closing branch does not count if code falls through into it.
+    """
     start, end, _, predecessors, _, _ = usage.flow.blocks[number]
     is_run_into = end - start == 1 and number - 1 in predecessors
     return not is_run_into and not any(usage.reads[start:end] + usage.writes[start:end])

@@ -1,4 +1,4 @@
-"""The shipped results of the `instructions` probe: arch/reference/sm_XX_instructions.csv."""
+"""Read the shipped results of the `instructions` probe from arch/reference/sm_XX_instructions.csv."""
 
 import csv
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from sassbench.sass.instruction import Instruction
 
 
 class Entry(NamedTuple):
-    """One form's measured costs. A figure that is missing is None, and `note` says why."""
+    """The measured costs of one instruction form. A missing figure is None, and `note` says why."""
 
     op: str
     form: str
@@ -23,7 +23,7 @@ class Entry(NamedTuple):
 
 @cache
 def instruction_table(arch: Arch) -> tuple[Entry, ...]:
-    """Empty for an architecture that has not been measured."""
+    """Return the measured entries of an architecture, or none if it has not been measured."""
     path = ARCH_DIR / "reference" / f"sm_{arch.number}_instructions.csv"
     if not path.exists():
         return ()
@@ -35,7 +35,7 @@ def instruction_table(arch: Arch) -> tuple[Entry, ...]:
 
 
 def entry_for(instruction: Instruction, arch: Arch) -> Entry | None:
-    """The measured entry of its opcode whose modifiers differ least from its own; of those, that of its form."""
+    """Return the measured entry with the same opcode and the closest modifiers. Ties go to the same operand form."""
     own, form = set(instruction.mnemonic.split(".")), instruction.form
     entries = _by_opcode(arch).get(instruction.opcode, ())
     return min(entries, key=lambda entry: (len(own ^ set(entry.op.split("."))), entry.form != form), default=None)

@@ -1,7 +1,7 @@
-"""How far apart dependent instructions must issue, and which need a scoreboard instead. The data is arch/latency.toml.
+"""Work out from arch/latency.toml how far apart dependent instructions must issue, and which need a scoreboard.
 
 A set of registers is an integer with one bit for each register of every file. The file ORDER has one bit for each of
-the orders between instructions that share no register.
+the ordering rules between instructions that share no register.
 """
 
 from collections.abc import Iterator
@@ -33,13 +33,13 @@ READ_AFTER_WRITE, WRITE_AFTER_WRITE, WRITE_AFTER_READ = KINDS = (
 UNKNOWN_UNIT = "unknown"
 
 _FIRST_BIT = {"P": 0, "UP": 8, "B": 16, "ORDER": 32, "R": 48, "UR": 48 + 512}
-# With room for a run that starts at the last register.
+# The sizes leave room for a multi-register operand that starts at the last register.
 _FILE_SIZE = {"P": 8, "UP": 8, "B": 16, "ORDER": 16, "R": 512, "UR": 512}
 FILE_BITS = {file: ((1 << _FILE_SIZE[file]) - 1) << first for file, first in _FIRST_BIT.items()}
 PREDICATE_BITS = FILE_BITS["P"] | FILE_BITS["UP"]
 ALL_BITS = -1
 
-Names = tuple[str, ...]  # of one operand in the distance tables, the most specific first
+Names = tuple[str, ...]  # one operand's names in the distance tables, the most specific first
 
 
 class Dependence(NamedTuple):
@@ -55,14 +55,14 @@ class Port(NamedTuple):
 
     operand: int
     register: int | None  # which of the operand's registers it starts from; with None, `bits` has one entry
-    bits: tuple[int, ...]  # by that register's number
+    bits: tuple[int, ...]  # the register set, indexed by that register's number
     file: str
     names: Names
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The one record of an instruction form: what it reads and writes, what it must wait for, and what it costs.
+    """A record of what an instruction form reads and writes, what it must wait for, and what it costs.
 
     It holds for one architecture and one standard. Equal forms share one object.
     """
@@ -75,12 +75,12 @@ class Profile:
     queues: Queues
     lacks: tuple[str, ...]  # the scoreboards, "read" or "write", that it cannot take
     late_reads: int  # the register files that it reads some time after it issues
-    posts: int  # the orders in which it comes first
+    posts: int  # the ordering rules in which it comes first
     awaits: int  # those in which it comes second; ALL_BITS if nothing may be unfinished when it issues
-    clears: int  # those that end at it
+    clears: int  # those that no longer apply once it has issued
     minimum_stall: int
     gaps: tuple[tuple[str, int], ...]  # the fewest cycles until the next instruction of an opcode or unit
-    enforces_stalls: bool  # whether less than those two breaks this standard
+    enforces_stalls: bool  # whether going below `minimum_stall` or `gaps` breaks this standard
     reads: tuple[Port, ...]
     writes: tuple[Port, ...]
     bank_reads: tuple[tuple[int, int, int], ...]  # operand, slot and offset of each register that it reads as it issues
@@ -126,7 +126,7 @@ def minimum_stall(instruction: Instruction, arch: Arch) -> int:
 
 
 def required_distance(first: Instruction, second: Instruction, arch: Arch) -> int:
-    """The fewest cycles from the issue of `first` to that of `second`, scoreboards aside; 0 if they are independent."""
+    """Return the fewest cycles between the two instructions' issues, ignoring scoreboards, or 0 if independent."""
     profiles = profile_of(first, arch), profile_of(second, arch)
     return max((found.cycles for found in dependences(first, second, *profiles)), default=0)
 
@@ -161,7 +161,7 @@ def _distance(arch: Arch, is_strict: bool, kind: str, file: str, row: Names, col
 
 @cache
 def longest_distance(earlier: Profile, later: Profile | None, with_predicates: bool) -> int:
-    """A bound on every dependence between two forms; with None, on those of any later instruction."""
+    """Return an upper bound on the distance that two forms need. If `later` is None, it covers any later form."""
     longest = 1
     for kind, ports in zip(KINDS, (earlier.writes, earlier.writes, earlier.reads), strict=True):
         for port in ports:
@@ -195,7 +195,7 @@ def bit_numbers(bits: int) -> list[int]:
 
 
 def general_registers(bits: int) -> int:
-    """The R registers of a set, as bits that count from R0."""
+    """Return the general registers of a set, as a mask in which bit 0 is R0."""
     return (bits & FILE_BITS["R"]) >> _FIRST_BIT["R"]
 
 
@@ -259,7 +259,7 @@ def _profile(instruction: Instruction, arch: Arch, standard: Standard) -> Profil
 
 @cache
 def _bank_reads(roles: Roles) -> tuple[tuple[int, int, int], ...]:
-    """A matrix instruction has none, since its issue interval includes the time to read its operands."""
+    """Return the register bank reads. A matrix instruction has none, since its issue interval includes them."""
     general = [field for field in roles.fields if field.file == "R"]
     if any(field.count > 2 for field in general):
         return ()

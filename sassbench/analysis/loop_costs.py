@@ -1,4 +1,4 @@
-"""The timing model applied to a kernel: each loop's cycles, where they are lost, and the best it could reach."""
+"""Apply the timing model to a kernel, to find each loop's cycles, where they are lost, and their lower bound."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,14 +13,14 @@ from sassbench.analysis.usage import Usage
 
 class LoopCost(NamedTuple):
     path: Sequence[int]  # the instructions of one iteration
-    depth: int  # 0 for code that is no loop, which is treated as the body of one
+    depth: int  # 0 for code outside any loop, which is timed as if it were a loop body
     has_branches: bool  # the path is one of several
     prediction: Prediction
     best: Bound
 
     @property
     def bottleneck(self) -> str:
-        """What sets the best, if the loop is near that; else the cause of most lost cycles."""
+        """Return what sets the lower bound if the loop is within 2% of it, or else the main cause of lost cycles."""
         causes: Counter[str] = Counter()
         for (_, cause), cycles in self.prediction.losses.items():
             causes[cause] += round(100 * cycles)
@@ -29,7 +29,7 @@ class LoopCost(NamedTuple):
 
 
 def loop_costs(usage: Usage, warps: int = 1) -> list[LoopCost]:
-    """A snippet, or a kernel with no loop, has one: all its code, without padding and subroutines."""
+    """Return each loop's cost. A snippet or loop-free kernel counts as one loop, without padding and subroutines."""
     kernel = usage.kernel
     found = () if kernel.repeats else loops(usage.flow)
     found = tuple(loop for loop in found if len(loop.blocks) > 1 or _size(usage, loop.header) > 1)
@@ -40,7 +40,7 @@ def loop_costs(usage: Usage, warps: int = 1) -> list[LoopCost]:
 
 
 def _end_of_main_path(usage: Usage) -> int:
-    """What follows the last EXIT is padding and subroutines, unless that EXIT may be passed."""
+    """Return where padding and subroutines start: after the last EXIT and any code that it can fall through to."""
     blocks, instructions = usage.flow.blocks, usage.kernel.instructions
     exits = [number for number, block in enumerate(blocks) if instructions[block.end - 1].opcode == "EXIT"]
     last = max(exits, default=len(blocks) - 1)
@@ -54,7 +54,7 @@ def _size(usage: Usage, block: int) -> int:
 
 
 def _of_loop(usage: Usage, loop: Loop, warps: int) -> LoopCost:
-    """The path jumps only where it cannot go straight on. An inner loop runs once."""
+    """Return the cost of one path through a loop, which falls through wherever it can and runs inner loops once."""
     blocks = usage.flow.blocks
     path: list[int] = []
     taken, seen, number = [], {loop.header}, loop.header

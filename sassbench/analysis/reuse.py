@@ -1,4 +1,4 @@
-"""The operand reuse cache has one entry for each bank and source slot, and writes do not update it.
+"""Find stale reads from the operand reuse cache: writes do not update its entries (one per bank and source slot).
 
 This is the independent check on the tuner's reuse flags, so it does not use timing/reuse_cache.py, on purpose.
 """

@@ -1,4 +1,4 @@
-"""The rules of arch/latency.toml that depend on who asks: the checker is lenient, and the generators are strict."""
+"""Read the rules of arch/latency.toml at a given standard: the checker is lenient, and code generators are strict."""
 
 import csv
 from collections.abc import Iterator
@@ -15,13 +15,13 @@ class Standard(IntEnum):
     """How much protection code must have. Each standard asks for all that the one before it does."""
 
     HARDWARE = 0  # what is known to be needed; less is a hazard
-    COMPILER = 1  # what ptxas gives; of code with less, `check` cannot tell
+    COMPILER = 1  # what ptxas gives; `check` reports code with less as "cannot tell"
     REWRITE = 2  # for the tuner and the probes: no permission counts unless a GPU test backs it
     FRESH = 3  # for the scheduler, which has no compiler's waits to keep
 
 
 class Queues(NamedTuple):
-    """What a scoreboarded unit promises. The header of arch/latency.toml explains the fields."""
+    """The ordering guarantees of a scoreboarded unit. The header of arch/latency.toml explains the fields."""
 
     reads: str = ""
     writes: str = ""
@@ -33,7 +33,7 @@ class Queues(NamedTuple):
 
 
 class Order(NamedTuple):
-    """Instructions in `then` must wait for the ones in `first`, though they share no register."""
+    """An ordering rule: instructions in `then` must wait for those in `first`, though they share no register."""
 
     name: str
     first: str
@@ -49,7 +49,7 @@ _RESTRICTIONS = ("overtakes", "late_uniforms")  # unlike a permission, these nee
 
 @cache
 def queues_of(arch: Arch, unit: str, standard: Standard) -> Queues | None:
-    """Return None for a unit whose latency is fixed."""
+    """Return a unit's ordering guarantees under a standard, or None if the unit has a fixed latency."""
     facts = arch.facts("latency")
     rule = facts["scoreboarded"].get(unit)
     also = facts["also_scoreboarded"]
@@ -93,7 +93,7 @@ def compiler_distances(arch: Arch) -> dict[tuple[str, str, str], dict[str, int]]
 
 
 def is_named(instruction: Instruction, unit: str, names: str) -> bool:
-    """Whether a list such as "LDG.STRONG texture" holds this instruction, by its mnemonic or by its unit."""
+    """Return whether a list such as "LDG.STRONG texture" names this instruction, by its mnemonic or by its unit."""
     return any(
         opcode == unit or (opcode == instruction.opcode and has_modifiers(instruction, condition))
         for opcode, condition in _mnemonics(names)

@@ -24,7 +24,7 @@ Pads = set[tuple[int, int]]  # the instructions that need a NOP beside them, and
 
 
 def schedule(kernel: Kernel) -> Kernel:
-    """Written prefixes stay. A NOP is added beside an unprefixed line where no stall or wait can do the job."""
+    """Fill in the missing control codes, keeping written ones. Add a NOP where no stall or wait can do the job."""
     if is_scheduled(kernel.instructions):
         return kernel
     while True:
@@ -38,7 +38,7 @@ def schedule(kernel: Kernel) -> Kernel:
 
 
 def safe_stalls(kernel: Kernel) -> list[int] | None:
-    """Each written stall, raised as far as the dependences need; None if that would take a NOP."""
+    """Return the written stall counts, raised as far as the dependences need, or None if that would take a NOP."""
     controls = controls_of(kernel.instructions)
     bare = replace(kernel, instructions=tuple(each._replace(control=None) for each in kernel.instructions))
     pads: Pads = set()
@@ -103,7 +103,7 @@ def _counted(usage: Usage) -> list[int]:
 
 
 def _allocated(usage: Usage) -> list[Control]:
-    """Results take turns on the spare scoreboards. Sources are read quickly, so they share one."""
+    """Assign scoreboards. Results take turns on the spare ones; sources are read quickly, so they share one."""
     instructions = usage.kernel.instructions
     counted = _counted(usage)
     used = Counter(n for i in instructions if i.control for n in (i.control.read, i.control.write, *i.control.waits))
@@ -134,7 +134,7 @@ def _allocated(usage: Usage) -> list[Control]:
 
 
 def _waiters_for_unknown(usage: Usage) -> Iterator[int]:
-    """The unprefixed line after each instruction that is not understood, past the NOP that a short stall needs."""
+    """Yield the unprefixed line after each instruction that is not understood, skipping a NOP after a short stall."""
     instructions = usage.kernel.instructions
     for index, profile in enumerate(usage.profiles):
         if profile.understood:
@@ -148,7 +148,7 @@ def _waiters_for_unknown(usage: Usage) -> Iterator[int]:
 
 
 def _overwritten_later(usage: Usage) -> list[int]:
-    """For each instruction, at least the registers that can be written after it, and the orders that can await it."""
+    """Return, for each instruction, a superset of the registers written after it and the orders that await it."""
     pairs = zip(usage.writes, usage.profiles, strict=True)
     written = (bits | profile.awaits if profile.understood else -1 for bits, profile in pairs)
     from_here = list(accumulate(reversed(list(written)), int.__or__))[::-1]
@@ -189,7 +189,7 @@ def _stalls(usage: Usage, controls: list[Control], pads: Pads) -> list[int]:
 
 
 def _padded(kernel: Kernel, pads: Pads) -> Kernel:
-    """A jump to an instruction lands on the NOP before it."""
+    """Return the kernel with NOPs inserted at `pads`. A jump to an instruction lands on the NOP before it."""
     changes = {}
     for index, _ in pads:
         instruction = kernel.instructions[index]

@@ -1,4 +1,4 @@
-"""Dependences that scoreboards protect: follow every unfinished read and write along the control flow."""
+"""Check the dependences that scoreboards protect, by following unfinished reads and writes along the control flow."""
 
 import heapq
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ COMMITS = {"LDGDEPBAR": "write", "UTMACMDFLUSH": "read"}
 
 
 class Pending(NamedTuple):
-    """Reads, or writes, that may not have happened yet and that the same waits would settle."""
+    """A group of reads, or of writes, that may not have happened yet and that the same waits would complete."""
 
     written: bool
     queue: str
@@ -30,7 +30,7 @@ class Pending(NamedTuple):
     behind: tuple[int, ...]  # for each scoreboard that DEPBAR counts, how many later instructions hold it too
 
 
-State = dict[Pending, int]  # with the registers of each
+State = dict[Pending, int]  # the registers of each pending group
 # Called before an instruction that touches pending registers; it returns the scoreboards to wait for there.
 Resolver = Callable[[int, State], int]
 
@@ -78,7 +78,7 @@ def follow_scoreboards(
 
 
 def depbars_of(usage: Usage) -> dict[int, Depbar]:
-    """Return the counted waits, by index."""
+    """Return the waits of the DEPBAR and WARPGROUP.DEPBAR instructions, keyed by instruction index."""
     instructions = usage.kernel.instructions
     candidates = with_opcode(instructions, "DEPBAR", "WARPGROUP")
     return {index: _depbar(instructions[index]) for index in candidates if instructions[index].operands}
@@ -94,7 +94,7 @@ def left_unfinished(usage: Usage, index: int) -> tuple[int, int]:
 
 
 def unfinished(usage: Usage) -> list[tuple[int, int]]:
-    """After each instruction's waits: the registers that may be unwritten, and those and the ones yet to be read."""
+    """Return the registers with a pending write, and those with any pending access, after each instruction's waits."""
     found = [(0, 0)] * len(usage.profiles)
 
     def note(index: int, state: State) -> int:
@@ -106,7 +106,7 @@ def unfinished(usage: Usage) -> list[tuple[int, int]]:
 
 
 def conflicts(usage: Usage, index: int, state: State, trust_order: bool) -> list[tuple[Pending, int]]:
-    """What is pending on the registers of this instruction. A later write from the same queue cannot overtake."""
+    """Return the pending accesses that clash with this instruction. A write cannot overtake within its own queue."""
     profile, read, written, guard = usage.profiles[index], usage.reads[index], usage.writes[index], usage.guards[index]
     found = []
     for pending, registers in state.items():
@@ -134,7 +134,7 @@ def _through(
     depbars: dict[int, Depbar],
     limits: tuple[int, ...],
 ) -> State:
-    """Most instructions need only the summary, so the state takes in those `issued` when it is next looked at."""
+    """Return the state after a basic block. Most instructions need only its summary, so `issued` is added lazily."""
     unwritten, busy, covers, guards = _summary(state)
     counted = sum(1 << n for n, limit in enumerate(limits) if limit)
     issued: list[_Issue] = []
@@ -174,7 +174,7 @@ def _through(
 
 
 def _is_just_issued(usage: Usage, index: int) -> bool:
-    """A wait in the very next cycle does not see its scoreboards yet."""
+    """Return whether this instruction's stall is too short for a wait on the next one to see its scoreboards."""
     control, profile = usage.kernel.instructions[index].control, usage.profiles[index]
     if not profile.scoreboarded or control is None:
         return False
@@ -189,7 +189,7 @@ def _issue(usage: Usage, index: int, control: Control) -> _Issue:
 
 
 def _caught_up(state: State, issued: list[_Issue], wait: int = 0) -> State:
-    """After the `issued`, which it empties, and then a wait.
+    """Return the state after the `issued` instructions and then `wait`, and empty `issued`.
 
     A later instruction of the same queue finishes later, so its scoreboards cover the earlier ones too.
     """
@@ -216,7 +216,7 @@ def _caught_up(state: State, issued: list[_Issue], wait: int = 0) -> State:
 
 
 def _add(state: State, issue: _Issue, for_read: int = 0, for_write: int = 0) -> None:
-    """With more scoreboards that cover its reads, and its writes."""
+    """Add an instruction's pending accesses to `state`, also covered by the scoreboards `for_read` and `for_write`."""
     (reading, writing, early, _), read, written = issue
     if read:
         pending = _covered(reading, for_read)
@@ -270,7 +270,7 @@ def _covered(pending: Pending, scoreboards: int) -> Pending:
 
 @lru_cache(maxsize=1 << 16)
 def _further_behind(pending: Pending, later: tuple[Pending, Pending], limits: tuple[int, ...]) -> Pending:
-    """Count a later holder of its scoreboards, if that one cannot finish sooner."""
+    """Count one more later instruction that holds the same scoreboards, if that one cannot finish sooner."""
     reading, writing = later
     held = 0
     if pending.queue and not pending.written and pending.queue == reading.queue:
@@ -315,7 +315,7 @@ def _after_depbar(state: State, depbar: Depbar) -> State:
 
 
 def _depbar(instruction: Instruction) -> Depbar:
-    """`DEPBAR.LE SB0, 0x2, {3,1}` waits until at most 2 instructions hold scoreboard 0, and none holds 3 or 1."""
+    """Parse a DEPBAR. `DEPBAR.LE SB0, 0x2, {3,1}` waits until scoreboard 0 is at most 2, and 3 and 1 are zero."""
     scoreboard, allowed, wait = GROUP_SCOREBOARD if instruction.opcode == "WARPGROUP" else _ALL_SCOREBOARDS, 0, 0
     for operand in instruction.operands:
         if operand.register:

@@ -1,4 +1,4 @@
-"""How shared memory serves one warp's load: the passes through its banks, and the cycles that they take."""
+"""Model how shared memory serves one warp's load: the passes through its banks, and the cycles that they take."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ _WARP = 32
 
 
 def lane_groups(addresses: Sequence[int], size: int) -> list[Sequence[int]]:
-    """A wide load is served by half or quarter warps; by groups twice as large if lanes read in pairs."""
+    """Group the lanes served together: half or quarter warps for a wide load, twice that if lanes read in pairs."""
     lanes = _WARP * 4 // size
     if size > 4 and any(_in_pairs(addresses, apart) for apart in (1, 2)):
         lanes *= 2
@@ -22,7 +22,7 @@ def _in_pairs(addresses: Sequence[int], apart: int) -> bool:
 
 
 def count_passes(addresses: Sequence[int], size: int, banks: int, bank_bytes: int) -> int:
-    """Each group of lanes takes a pass for each different word that it needs from its busiest bank."""
+    """Count a load's passes. Each lane group takes one for each distinct word that it needs from its busiest bank."""
     passes = 0
     for group in lane_groups(addresses, size):
         words = {(address + byte) // bank_bytes for address in group for byte in range(0, size, 4)}
@@ -31,7 +31,7 @@ def count_passes(addresses: Sequence[int], size: int, banks: int, bank_bytes: in
 
 
 def load_latency(load: Instruction, addresses: Sequence[int], arch: Arch) -> float:
-    """The predicted cycles until a dependent instruction can issue, when the lanes of an LDS read `addresses`."""
+    """Predict the cycles until a dependent instruction can issue, when the lanes of an LDS read `addresses`."""
     facts = arch.facts()["shared_memory"]
     size = next((int(modifier) // 8 for modifier in load.modifiers if modifier in ("64", "128")), 4)
     passes = count_passes(addresses, size, facts["banks"], facts["bank_bytes"])

@@ -1,4 +1,4 @@
-"""A kernel's register traffic as parallel lists of bit sets, so that the passes over it stay quick."""
+"""Record the registers that a kernel reads and writes as parallel lists of bit sets, so that passes stay quick."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -26,12 +26,12 @@ SCOREBOARD_DELAY = 2  # cycles from an issue until a wait can see the scoreboard
 
 
 class Usage(NamedTuple):
-    """Each list has one entry for each instruction."""
+    """A kernel with its control flow and register use. Each list has one entry for each instruction."""
 
     kernel: Kernel
     flow: Flow
     profiles: list[Profile]
-    reads: list[int]  # with the guard
+    reads: list[int]  # including the guard predicate
     writes: list[int]
     guards: list[int]  # the predicate's bit, negative after @!; 0 if it always runs
     jumps: dict[int, tuple[int, ...]]  # what can come next, wherever that is not just the next instruction
@@ -112,5 +112,5 @@ def _condition(guard: Operand | None) -> int:
 
 
 def _never_runs(guard: Operand | None) -> bool:
-    """As @!PT."""
+    """Return whether a guard is always false, as @!PT is."""
     return bool(guard and guard.negated and not _condition(guard))

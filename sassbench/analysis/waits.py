@@ -23,7 +23,7 @@ from sassbench.sass.instruction import WORD_BYTES
 
 Finding = tuple[int, str]  # an instruction's index, and what is wrong with it
 
-_SEARCH_LIMIT = 2000  # instructions that are searched for the other party to a missing wait
+_SEARCH_LIMIT = 2000  # instructions to search for the one that a missing wait should have waited for
 
 
 class _FoundEnough(Exception):
@@ -50,7 +50,7 @@ def early_waits(usage: Usage, controls: list[Control]) -> Iterator[Finding]:
 
 
 def uncounted_commits(usage: Usage, controls: list[Control]) -> Iterator[Finding]:
-    """Copies write no register, so only the scoreboard of their commit can tell when they are done."""
+    """Yield the commits that no DEPBAR counts. Copies write no register, so only a commit shows that they are done."""
     counted = {depbar.scoreboard for depbar in depbars_of(usage).values()} - {GROUP_SCOREBOARD}
     for index in with_opcode(usage.kernel.instructions, *COMMITS):
         side = COMMITS[usage.kernel.instructions[index].opcode]
@@ -96,7 +96,7 @@ def _fix(pending: Pending, holder: Control | None) -> str:
 
 
 def _last_user(usage: Usage, index: int, bit: int, written: bool) -> int | None:
-    """The nearest scoreboarded instruction, against the flow, that writes or reads this register."""
+    """Return the nearest earlier scoreboarded instruction, along the control flow, that writes or reads a register."""
     blocks = usage.flow.blocks
     queue, seen = deque([index]), set[int]()
     while queue and len(seen) < _SEARCH_LIMIT:

@@ -1,1 +1,1 @@
-"""The cycles of a user's own instructions."""
+"""Measure the cycles that a user's own SASS instructions take."""

@@ -1,4 +1,4 @@
-"""Puts a snippet into the harness, and makes the job that runs it."""
+"""Put a snippet into the timing harness, and build the job that runs it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -54,20 +54,20 @@ class Run(NamedTuple):
         return Experiment(self.job, self.timed.program, read)
 
     def registers(self, outcome: Outcome) -> NDArray[np.uint32]:
-        """By shown register, length and lane of the first warp."""
+        """Return the first warp's register values, indexed by shown register, run length and lane."""
         words = np.frombuffer(outcome.samples[-1][-1].buffers[RECORDS], np.uint32)
         return words.reshape(1 + len(self.shown), self.timed.block, -1)[1:, :WARP, :2].transpose(0, 2, 1)
 
 
 def copies_for(count: int) -> tuple[int, int]:
-    """Two numbers of iterations. Their difference is a multiple of as many short periods as the code size allows."""
+    """Choose two iteration counts whose difference is a multiple of as many short periods as the code size allows."""
     room = FULL_RATE_INSTRUCTIONS // count
     short = -(-_WARM_UP // count)
     return short, short + next((more for more in (840, 420, 240, 120, 60, 24, 12, 6, 4, 2) if short + more <= room), 1)
 
 
 def prepare(snippet: Snippet, target: Target, warps: int, seconds: float, *, show: bool = False) -> Run:
-    """With `show`, a run that stores the registers after one iteration and after many, and times nothing."""
+    """Build a snippet's run. With `show`, it times nothing and stores the registers after one and many iterations."""
     registers = plan_registers(snippet)
     lengths = copies_for(len(snippet.body.instructions))
     lengths = (1, lengths[1]) if show else lengths
@@ -87,7 +87,7 @@ def prepare(snippet: Snippet, target: Target, warps: int, seconds: float, *, sho
 
 
 def require_measurable(snippet: Snippet) -> None:
-    """Raises InputError for what can be seen to fail before any launch."""
+    """Raise InputError or AsmError for any problem with the snippet that can be found without a launch."""
     for part in snippet:
         if len(part.instructions) > MAX_INSTRUCTIONS:
             raise InputError(

@@ -1,4 +1,4 @@
-"""`sassbench.measure`: the cycles of a snippet on the GPU, with the model's figure beside them."""
+"""Implement `sassbench.measure`, which times a snippet on the GPU and reports the model's prediction beside it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -81,7 +81,7 @@ def measure(
 
 
 def _annotate(runner: Runner, measured: Row, snippet: Snippet, warps: int, params: Params) -> None:
-    """Adds the prediction, the control codes that ran, and what they mean for the figure."""
+    """Add the prediction, the control codes that ran, and notes on how to read the measurement to the results."""
     body, arch = snippet.body.instructions, snippet.body.arch
     prediction = predict_loop(body, arch, warps)
     runner.rows.append(

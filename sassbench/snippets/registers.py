@@ -1,4 +1,4 @@
-"""What a snippet's registers start with, and which ones the harness may keep."""
+"""Plan the initial values of a snippet's registers, and choose the registers that the harness may use."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Registers(NamedTuple):
     used: list[Register]
     written: list[Register]
     pointers: list[Pointer]
-    scratch: int  # the first of the harness's
+    scratch: int  # the first of the harness's own registers
 
 
 def plan_registers(snippet: Snippet) -> Registers:
@@ -89,7 +89,7 @@ def _pointers(instruction: Instruction, its: Effects) -> Iterator[Pointer]:
 
 
 def _step(instruction: Instruction, its: Effects, base: Access) -> int:
-    """The width of the access; that of the address too, if the access is a chase."""
+    """Return the bytes between threads' addresses: the access width, and at least a pointer's for a pointer chase."""
     if instruction.opcode in ("LDSM", "STSM") or "128" in instruction.modifiers:
         return 16
     data = [a for a in (*its.reads, *its.writes) if a.file == "R" and instruction.operands[a.operand].register]

@@ -1,1 +1,1 @@
-"""Makes compiled kernels faster without changing what they compute. docs/tuning.md has the method."""
+"""Make compiled kernels faster without changing what they compute. docs/tuning.md has the method."""

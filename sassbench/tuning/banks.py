@@ -1,4 +1,4 @@
-"""Moves live ranges to other banks, so that the sources which an instruction must read lie in different banks."""
+"""Move live ranges between register banks, so that the sources of an instruction lie in different banks."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from sassbench.sass.kernel import Kernel
 from sassbench.sass.layout import kernel_limits
 from sassbench.tuning.live_ranges import LiveRange, LiveRanges, live_ranges
 
-_REUSED = 0.2  # what a source counts that is served from the reuse cache, which a switch of warps empties
+_REUSED = 0.2  # the weight of a source served from the reuse cache; not 0, since a warp switch empties the cache
 _HEAT = 0.3
 _PIECE = 256
 _LONGEST_CHAIN = 40
@@ -26,7 +26,7 @@ Rivals = Mapping[LiveRange, Mapping[LiveRange, float]]  # what it costs if two r
 
 
 def with_better_banks(usage: Usage, weights: Sequence[float], registers: int, seed: int) -> Kernel:
-    """`weights` says how often each block runs. Only registers below `registers` are given out."""
+    """Reassign registers below `registers` to reduce bank conflicts. `weights` says how often each block runs."""
     found = live_ranges(usage)
     rivals, banks = _rivals(usage, found, weights), machine_of(usage.kernel.arch).banks
     allocation = _Allocation(found.ranges, 2 * len(usage.profiles), registers)
@@ -55,7 +55,7 @@ class _Allocation:
             self._mark(live, live)
 
     def chain(self, start: LiveRange, register: int) -> set[LiveRange] | None:
-        """The ranges in two registers that must change places if `start` does; None if one cannot."""
+        """Return the live ranges that must swap registers if `start` moves to `register`, or None if one cannot."""
         both = start.register + register
         chain, stack = {start}, [start]
         while stack:
@@ -112,8 +112,8 @@ def _rivals(usage: Usage, found: LiveRanges, weights: Sequence[float]) -> Rivals
 
 
 def _sources(kernel: Kernel, found: LiveRanges, span: range) -> Iterator[dict[LiveRange, float]]:
-    """For each instruction, how much each source counts."""
-    # The banks are about to change, so no register is taken to push another out.
+    """Yield, for each instruction, the weight of each source's live range in a bank conflict."""
+    # The banks are about to change, so assume that no register evicts another from the reuse cache.
     cache = ReuseCache[bool](banks=kernel_limits(kernel.arch).registers)
     for index in span:
         sources: dict[LiveRange, float] = {}

@@ -1,4 +1,4 @@
-"""Renames and swaps of registers that the user asks for."""
+"""Apply the register renames and swaps that the user asks for."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ RegisterMap = Mapping[Register, Register]
 
 
 def register_map(rename: Iterable[tuple[str, str]], swap: Iterable[tuple[str, str]]) -> RegisterMap:
-    """All of it applies at once. Raises InputError."""
+    """Combine renames and swaps into one map that applies all at once. Raise InputError for a bad or clashing name."""
     names: dict[Register, Register] = {}
     swaps = [pair for one, other in swap for pair in ((one, other), (other, one))]
     for old, new in ((_register(old), _register(new)) for old, new in (*rename, *swaps)):
@@ -28,7 +28,7 @@ def register_map(rename: Iterable[tuple[str, str]], swap: Iterable[tuple[str, st
 
 
 def renamed(kernel: Kernel, names: RegisterMap) -> Kernel:
-    """Raises InputError with the reason why the map is illegal."""
+    """Return the kernel with its registers renamed. Raise InputError, with the reason, if the map is illegal."""
     try:
         require_understood(kernel)
         named = {r for each in kernel.instructions for access in _accesses(each, kernel) for r in access}

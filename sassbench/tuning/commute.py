@@ -1,4 +1,4 @@
-"""Operands that can change places with no change in any bit of the result."""
+"""Find the operands that can be swapped without changing any bit of the result."""
 
 from sassbench.arch import Arch
 from sassbench.errors import AsmError
@@ -7,7 +7,7 @@ from sassbench.sass.instruction import Instruction
 
 
 def swapped(instruction: Instruction, arch: Arch) -> Instruction | None:
-    """With its first two sources, and their signs, exchanged."""
+    """Return the instruction with its first two sources and their signs swapped, or None if they cannot be."""
     operands = instruction.operands
     allowed = arch.facts("opcodes")["commutative"].get(instruction.opcode)
     if allowed is None or not set(instruction.modifiers) <= set(allowed.split()):
@@ -18,7 +18,7 @@ def swapped(instruction: Instruction, arch: Arch) -> Instruction | None:
 
 
 def spellings(instruction: Instruction, arch: Arch) -> list[Instruction]:
-    """Those that encode, with no reuse flags."""
+    """Return the instruction and, if it can be encoded, its commuted form, both without reuse flags."""
     plain = instruction.with_reuse(set())
     if other := swapped(plain, arch):
         try:

@@ -1,4 +1,4 @@
-"""Gives rearranged code its stalls, yields and reuse flags."""
+"""Give rearranged code its stall counts, yields and reuse flags."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -32,7 +32,7 @@ class _Source(NamedTuple):
 
 
 def with_controls(kernel: Kernel, fresh: Sequence[range], kept: Collection[int] = ()) -> Kernel | None:
-    """Arithmetic in the `fresh` spans gets the least stalls and the most reuse, unless it is `kept`.
+    """Give the arithmetic in the `fresh` spans the shortest stalls and the most reuse flags, unless it is `kept`.
 
     No other stall gets shorter. Returns None if stalls alone cannot make the code safe.
     """
@@ -83,7 +83,7 @@ def _is_spoiled(source: _Source, written: int) -> bool:
 
 
 def _add_yields(instructions: list[Instruction], span: range, free: Collection[int]) -> None:
-    """Three or more warps that never yield issue far more slowly on an H100. These yields lose no reuse."""
+    """Add yields where they lose no reuse. Three or more warps that never yield issue far more slowly on an H100."""
     since = 0
     for index in span:
         instruction, control = instructions[index], instructions[index].control or Control()
@@ -99,7 +99,7 @@ def _can_pass(usage: Usage, earlier: int, later: int) -> bool:
 
 
 def _without_stale_reuse(kernel: Kernel) -> Kernel:
-    """In its new bank, a register may outlast the read that used to push it out of the cache."""
+    """Remove unsafe reuse flags. In a new bank, a cached register may outlast the read that used to evict it."""
     instructions = list(kernel.instructions)
     for stale in stale_reads(usage_of(kernel)):
         instructions[stale.flagged] = instructions[stale.flagged].with_reuse(set())

@@ -7,7 +7,7 @@ from sassbench.sass.batches import controls_of
 from sassbench.sass.control import MAX_STALL
 from sassbench.tuning.regions import is_movable
 
-# What these do to the instructions after them is only partly documented.
+# What these units do to the instructions after them is only partly documented.
 _OBSCURE_UNITS = frozenset(
     {
         "control",

@@ -1,4 +1,4 @@
-"""Reads the TOML description of a launch that `sassbench verify` takes. docs/tuning.md has its format."""
+"""Read the TOML description of a launch that `sassbench verify` takes. docs/tuning.md has its format."""
 
 import tomllib
 from typing import Any
@@ -11,12 +11,12 @@ from sassbench.tuning.trial import Value
 from sassbench.units import GIB, MIB, format_size
 
 _TYPES = ("float16", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
-_MOST_BUFFER_BYTES = 4 * GIB  # together
+_MOST_BUFFER_BYTES = 4 * GIB  # for all buffers together
 _REQUIRED = {"kernel", "grid", "block", "arguments"}
 
 
 def read_launch(path: StrPath, seed: int = 0) -> dict[str, Any]:
-    """The keyword arguments of `verify`, with the buffers filled. Raises InputError."""
+    """Return a launch file as keyword arguments for `verify`, with buffers filled. Raise InputError if it is bad."""
     try:
         return launch_from(tomllib.loads(read_text(path, MIB)), seed)
     except (ValueError, TypeError, OverflowError) as error:

@@ -1,4 +1,4 @@
-"""Splits each general register into live ranges, which can be given other registers independently."""
+"""Split each general register into live ranges, which can be given other registers independently."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,12 +13,12 @@ from sassbench.sass.kernel import Kernel
 from sassbench.sass.layout import stack_pointer
 from sassbench.sass.roles import roles_of
 
-_PLAIN_UNITS = ("alu", "fma")  # whose result may take the register of a source
+_PLAIN_UNITS = ("alu", "fma")  # units whose result may take the register of a source
 
 
 @dataclass(eq=False)
 class LiveRange:
-    """Instruction i reads at point 2i and writes at 2i + 1. A span includes its first point and not its second."""
+    """A register's live range, as half-open spans of points. Instruction i reads at point 2i and writes at 2i + 1."""
 
     register: int
     spans: list[tuple[int, int]]
@@ -48,13 +48,13 @@ class LiveRanges:
     written: list[dict[int, LiveRange]]
 
     def applied(self, kernel: Kernel) -> Kernel:
-        """The kernel that these were found in, with each range in the register that it has now."""
+        """Return the kernel that these ranges came from, with each range renamed to its current register."""
         sides = zip(kernel.instructions, self.read, self.written, strict=True)
         return replace(kernel, instructions=tuple(_renamed(each, kernel, *ranges) for each, *ranges in sides))
 
 
 def live_ranges(usage: Usage) -> LiveRanges:
-    """A register stays live while a scoreboarded instruction may still read or write it. Pairs and quads are pinned."""
+    """Find the live ranges, and pin pairs and quads. A register stays live while a scoreboarded access is pending."""
     busy = [registers for _, registers in unfinished(usage)]
     uses, kills = _uses_and_kills(usage, busy)
     blocks, count = usage.flow.blocks, len(uses)
@@ -93,7 +93,7 @@ def live_ranges(usage: Usage) -> LiveRanges:
 
 
 def _uses_and_kills(usage: Usage, pending: Sequence[int]) -> tuple[list[int], list[int]]:
-    """A write that may not happen, or that may overtake a read, continues the old range and so counts as a use."""
+    """Return each instruction's uses and kills. A write that may not happen, or may overtake a read, is a use."""
     uses, kills = [], []
     for index, busy in enumerate(pending):
         read, written = usage.reads[index], usage.writes[index]

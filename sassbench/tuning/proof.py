@@ -1,4 +1,4 @@
-"""Checks that a changed kernel computes what the original does. It knows nothing of live ranges or of the search.
+"""Check that a changed kernel computes what the original does, with no knowledge of live ranges or of the search.
 
 Its dataflow is kept apart from the tuner's on purpose.
 Both kernels are run on symbols, block by block, until it is known which registers of the one equal which of the other
@@ -40,7 +40,7 @@ class _Refuted(Exception):
 
 
 def refutation(old: Kernel, new: Kernel, order: Sequence[int]) -> str | None:
-    """Why `new` may compute something else, or None. Its instruction n stands for the original's `order[n]`."""
+    """Return why `new` may compute something else, or None. Its instruction n is the original's `order[n]`."""
     try:
         blocks = flow_graph(old).blocks
         _require_same_order(old, new, order, blocks)
@@ -54,7 +54,7 @@ def refutation(old: Kernel, new: Kernel, order: Sequence[int]) -> str | None:
 
 
 def _require_same_protection(old: Kernel, new: Kernel, order: Sequence[int], blocks: Sequence[Block]) -> None:
-    """The compiler may know of dependences that we do not, so its waits and stalls must still be there."""
+    """Require that the compiler's waits and stalls remain, since it may know of dependences that we do not."""
     usage = usage_of(old, Standard.REWRITE)
     kept = kept_positions(usage)
     before, after = controls_of(old.instructions), controls_of(new.instructions)
@@ -77,7 +77,7 @@ def _require_same_protection(old: Kernel, new: Kernel, order: Sequence[int], blo
 def _waits_before(
     usage: Usage, controls: Sequence[Control], span: range, order: Sequence[int]
 ) -> Iterator[tuple[int, int]]:
-    """For each instruction that keeps its order, and for the block's end: the scoreboards that are known to be free."""
+    """Yield the scoreboards that are known to be free at each immovable instruction and at the block's end."""
     free = 0
     for position in span:
         control = controls[position]
@@ -124,7 +124,7 @@ def _require_same_values(old: Kernel, new: Kernel, order: Sequence[int], blocks:
 
 
 def _states(blocks: Sequence[Block], old: Sequence[_Step], new: Sequence[_Step]) -> dict[int, State]:
-    """On entry to each block that can be reached, equal symbols mark registers that are equal on every path."""
+    """Return each reachable block's entry state, in which equal symbols mark registers that are equal on all paths."""
     entering: dict[int, State] = {0: {}}
     waiting = {0}
     while waiting:
@@ -141,7 +141,7 @@ def _states(blocks: Sequence[Block], old: Sequence[_Step], new: Sequence[_Step])
 
 
 def _meet(one: State, other: State) -> State:
-    """Each group of equal registers is named after its first. Those that still hold their launch values stay out."""
+    """Merge two states, naming each group of equal registers after its first. Untouched registers are left out."""
     names: dict[Hashable, Key] = {}
     return {
         key: names.setdefault((_value(one, key), _value(other, key)), key) for key in sorted(one.keys() | other.keys())
@@ -149,7 +149,7 @@ def _meet(one: State, other: State) -> State:
 
 
 def _value(state: State, key: Key) -> Hashable:
-    """No general register has a defined value at the launch, so any stands for any other."""
+    """Return a register's symbol. General registers are undefined at launch, so all unwritten ones share a symbol."""
     return state.get(key, "undefined" if key[1] == "R" else key[1:])
 
 
@@ -169,7 +169,7 @@ def _step(side: int, name: int, instruction: Instruction, arch: Arch) -> _Step:
 
 
 def _alike(instruction: Instruction, original: Instruction, arch: Arch) -> Iterator[Instruction]:
-    """The spellings of an instruction that differ from the original in register numbers alone."""
+    """Yield the instruction and its commuted form, if they differ from the original only in register numbers."""
     for each in filter(None, (instruction, swapped(instruction, arch))):
         if _outline(each) == _outline(original):
             yield each

@@ -1,4 +1,4 @@
-"""Stretches of a block within which arithmetic may move, as graphs of what must stay in order.
+"""Split a basic block into regions within which arithmetic may move, and build each region's dependence graph.
 
 Everything else keeps its order and, nearly, its place, so the compiler's scoreboards stay right. A wait becomes a node
 of its own, since the instruction that carries it may move.
@@ -38,7 +38,7 @@ def is_movable(usage: Usage, index: int) -> bool:
 
 
 def regions(usage: Usage, block: int, kept: Collection[int]) -> Iterator[range]:
-    """A region ends with an instruction that nothing may pass, or where a label lets code in.
+    """Yield a block's regions. Each ends with an instruction that nothing may pass, or before a label.
 
     Arithmetic that is `kept` in place belongs to no region.
     """
@@ -56,7 +56,7 @@ def regions(usage: Usage, block: int, kept: Collection[int]) -> Iterator[range]:
 
 
 def graph(usage: Usage, pending: Sequence[tuple[int, int]], region: range) -> list[Node]:
-    """`pending` is what analysis.scoreboards.unfinished gives."""
+    """Build a region's dependence graph. `pending` is the result of `analysis.scoreboards.unfinished`."""
     nodes: list[Node] = []
     writer: dict[int, int] = {}
     readers: dict[int, list[int]] = defaultdict(list)
@@ -90,7 +90,7 @@ def graph(usage: Usage, pending: Sequence[tuple[int, int]], region: range) -> li
 
 
 def _settled(usage: Usage, pending: Sequence[tuple[int, int]], index: int) -> tuple[int, int]:
-    """The registers that this instruction's wait frees, and those that it makes readable."""
+    """Return the registers that this instruction's wait makes safe to overwrite, and those it makes safe to read."""
     unwritten, busy = pending[index - 1]
     if usage.profiles[index - 1].scoreboarded:
         unwritten |= usage.writes[index - 1]

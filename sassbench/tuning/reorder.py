@@ -1,4 +1,4 @@
-"""A beam search for the order of a region, and of each instruction's operands, that waits least for the banks."""
+"""Find, by beam search, the order of a region's instructions and operands that loses least to bank conflicts."""
 
 from collections.abc import Iterator, Sequence
 from heapq import nsmallest
@@ -20,9 +20,9 @@ _FIXED_LAG = 6  # how many places anything else may fall behind
 _RECENT = 16  # instructions; no fixed latency spans more
 
 # A cycle of waiting for a bank costs 1: it stops every warp.
-_STALLS = (0.6, 1, 0.35)  # other warps may use the cycle; each attempt takes the next of these
+_STALLS = (0.6, 1, 0.35)  # costs of a stall cycle, which other warps may use; each attempt takes the next
 _HIT = 0.25
-_EARLY = 0.002  # for each place
+_EARLY = 0.002  # the cost of each place by which an instruction moves up
 _IMBALANCE = 0.05
 
 
@@ -42,9 +42,9 @@ class _Path(NamedTuple):
     cost: float
     done: int
     ready: dict[int, int]  # the nodes that may come next, each with its earliest cycle
-    clock: int  # of the last issue
-    gap: int  # until the next
-    pipe: tuple[str, ...]  # that the last instruction holds for a second cycle
+    clock: int  # the cycle of the last issue
+    gap: int  # cycles until the next issue
+    pipe: tuple[str, ...]  # the pipe that the last instruction holds for a second cycle
     ports: int
     kept: tuple[int, ...]  # the value in each entry of the reuse cache; a tuple, since paths share and compare it
     recent: tuple[tuple[int, int], ...]  # nodes and their cycles
@@ -92,7 +92,7 @@ class _Search:
         return self._placed(beam[0].history)
 
     def _due(self) -> list[int]:
-        """For each place, the nodes that should have come before it."""
+        """Return, for each position in the region, a mask of the nodes whose deadline has come by then."""
         last = self.places[-1]
         deadlines = [
             min(place + (_REACH if node.movable else _FIXED_LAG), last)
@@ -111,7 +111,7 @@ class _Search:
         return due
 
     def _after_waits(self, path: _Path, place: int) -> _Path:
-        """A wait comes no sooner than it did, unless nothing else can."""
+        """Place the waits that are due. A wait comes no sooner than it did, unless no other node is ready."""
         for number in path.ready:
             if self.nodes[number].wait and (self.places[number] <= place or len(path.ready) == 1):
                 done = path.done | 1 << number
@@ -180,7 +180,7 @@ class _Search:
 
 
 def _choices(usage: Usage, nodes: Sequence[Node], ports: Ports) -> Iterator[list[_Choice]]:
-    """A value is a register between two writes, as read under one guard."""
+    """Yield each node's possible operand orders. A value is a register between two writes, as read under one guard."""
     arch, versions = usage.kernel.arch, dict[int, int]()
     values: dict[tuple[int, int, int], int] = {}
     for node in nodes:
@@ -200,7 +200,7 @@ def _choices(usage: Usage, nodes: Sequence[Node], ports: Ports) -> Iterator[list
 
 
 def _pressure(reads: Sequence[Read], hits: int, banks: int) -> float:
-    """Reads that cause no wait now still leave less room for those that follow."""
+    """Return a cost that rewards reuse and penalises reads from one bank, which leave less room for later reads."""
     missing = {read.register for number, read in enumerate(reads) if not hits >> number & 1}
     in_banks = [register % banks for register in missing]
     return _IMBALANCE * (max(map(in_banks.count, in_banks), default=1) - 1) - _HIT * hits.bit_count()

@@ -1,4 +1,4 @@
-"""Tunes one kernel: banks and order in turns, keeping what the timing model finds fastest."""
+"""Tune one kernel by alternating bank assignment and reordering, keeping what the timing model finds fastest."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ WARPS = 8  # on an SM: two for each scheduler, so that stalls count, but less th
 _EFFORT = 3500  # hot instructions times rounds
 _LEAST_ROUNDS, _MOST_ROUNDS = 3, 12
 _PATIENCE = 4  # rounds with no gain
-_ITERATIONS = 8  # that a loop is taken to have
+_ITERATIONS = 8  # the assumed trip count of a loop
 _SHORTEST_HOT_BLOCK = 8
 _LEAST_GAIN = 0.01
 _MEMORY_SLACK = 1.2
@@ -33,7 +33,7 @@ _REGISTER_GRANULE = 8  # registers are handed out in multiples of this, so occup
 
 
 class Unchanged(SassbenchError):
-    """Why a kernel is left as it is."""
+    """Raised with the reason why a kernel is left as it is."""
 
 
 class Candidate(NamedTuple):
@@ -43,7 +43,7 @@ class Candidate(NamedTuple):
 
 
 def require_understood(kernel: Kernel) -> Usage:
-    """Raises Unchanged unless every use of every register is in plain sight."""
+    """Return the kernel's register usage. Raise Unchanged unless every use of every register is known and safe."""
     usage = usage_of(kernel, Standard.REWRITE)
     described = list(zip(kernel.instructions, usage.profiles, strict=True))
     if unknown := sorted({each.opcode for each, profile in described if not profile.understood}):
@@ -67,7 +67,7 @@ def require_understood(kernel: Kernel) -> Usage:
 
 
 def search(kernel: Kernel) -> Candidate:
-    """Raises Unchanged."""
+    """Return the fastest version of the kernel found. Raise Unchanged if tuning it is unsafe or gains too little."""
     if kernel.arch.facts()["support"]["backend"] != "sass":
         raise Unchanged(f"too little is known of {kernel.arch} to change its code safely")
     usage = require_understood(kernel)
@@ -109,7 +109,7 @@ def search(kernel: Kernel) -> Candidate:
 def _scheduled(
     original: Usage, given: Candidate, hot: Sequence[int], kept: Collection[int], attempt: int
 ) -> Candidate | None:
-    """Each hot block gets a new order, unless its present one is faster."""
+    """Reorder each hot block, unless its present order is as fast. Return None if stalls cannot make the code safe."""
     usage = usage_of(given.kernel, Standard.REWRITE)
     pending = unfinished(usage)
     spans = {number: range(*usage.flow.blocks[number][:2]) for number in hot}
@@ -166,7 +166,7 @@ def _is_bound_by_banks(prediction: Prediction) -> bool:
 
 
 def _shared_memory_cycles(usage: Usage, number: int) -> int:
-    """If no two lanes share a word. The model cannot see addresses, and so is kinder."""
+    """Estimate a block's shared memory cycles if no lanes share a word. The model sees no addresses, so gives less."""
     block = usage.flow.blocks[number]
     accesses = (index for index in range(block.start, block.end) if usage.profiles[index].unit == "shared")
     fields = (usage.profiles[index].roles.fields for index in accesses)

@@ -21,7 +21,7 @@ _PAGE = 2 * MIB  # the driver maps whole pages, so a write past a smaller alloca
 
 
 class Arena:
-    """All buffers in one allocation, with random bytes around each, so that a write outside a buffer shows."""
+    """One allocation for all buffers, with random bytes around each, so that an out-of-bounds write is detected."""
 
     def __init__(self, arguments: Sequence[Value]) -> None:
         arrays = {position: each for position, each in enumerate(arguments) if isinstance(each, np.ndarray)}
@@ -73,7 +73,7 @@ def memory_after(
 
 
 def _without_addresses(variable: ModuleVariable, before: bytes, after: bytes) -> Iterator[NDArray[np.uint8]]:
-    """An address that the loader wrote counts only by how far the kernel has moved it."""
+    """Yield a variable's bytes before and after a run, with each loader-written address replaced by its change."""
     for content in before, after:
         array = np.frombuffer(content, np.uint8).copy()
         for span in (slice(at, at + POINTER_BYTES) for at in variable.pointers):
@@ -88,7 +88,7 @@ def differences(one: Mapping[Place, NDArray[np.uint8]], other: Mapping[Place, ND
 
 
 def random_filling(variable: ModuleVariable) -> bytes:
-    """Bytes that give numbers of a moderate size, whether they are read as 16-, 32- or 64-bit floats."""
+    """Return random bytes that give numbers of a moderate size when read as 16-, 32- or 64-bit floats."""
     random = np.random.default_rng(list(variable.name.encode()))
     halves = random.uniform(0.25, 1, variable.size // 2 + 1) * random.choice([-1, 1], variable.size // 2 + 1)
     upper = (halves.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)

@@ -23,12 +23,12 @@ class Tuned(NamedTuple):
     content: bytes
     """The new cubin; or the new listing, if a listing was given."""
     before: Results
-    """As `analyze` gives it, for the kernels that changed."""
+    """The result of `analyze` for the kernels that changed, as they were before tuning."""
     after: Results
     unchanged: Mapping[str, str]
-    """The reason, by kernel."""
+    """The reason why each unchanged kernel was left alone, by kernel name."""
     registers: Mapping[str, tuple[int, int]]
-    """The count before and after, for the kernels that changed."""
+    """The register count before and after, for the kernels that changed."""
 
 
 def tune(
@@ -44,7 +44,7 @@ def tune(
     """Make a cubin's kernels faster, with bit-identical results. It needs no GPU, and never touches `source`.
 
     source: a cubin or a listing, as a path or as bytes. output: where to write the result, if anywhere.
-    kernel: only those whose name holds this.
+    kernel: tune only the kernel of this name or, if there is none, those whose names contain it.
     rename, swap: make just these changes, such as rename={"R4": "R9"} or swap=[("R4", "R5")], in place of the search.
 
     Raises InputError for a bad file or an illegal map.
@@ -85,7 +85,7 @@ def _chosen(kernels: Sequence[Kernel], part: str | None, *, only_one: bool) -> l
 
 
 def _counted(kernel: Kernel) -> Kernel:
-    """Declaring as many registers as it needs, and no fewer than it did."""
+    """Return the kernel with a declared register count that covers its needs and is no lower than before."""
     return replace(kernel, registers=register_count(kernel)) if kernel.is_entry else kernel
 
 

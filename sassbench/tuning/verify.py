@@ -27,7 +27,7 @@ _FILLING_PATIENCE = 5  # a run on random variables may take this many times as l
 
 class _Comparison(NamedTuple):
     differences: dict[Place, int]
-    """The number of bytes that differ in each argument, by position, and in other memory, which words describe."""
+    """The number of bytes that differ in each argument (by position) and in other memory (by description)."""
     repeatable: bool
     """Whether two runs of the original agree. If not, a difference says nothing about the other cubin."""
     wrote: bool
@@ -95,7 +95,7 @@ def launch_of(image: bytes, kernel: str, grid: Extent, block: Extent, shared_byt
 def compared(
     gpu: Device, launches: Sequence[Launch], arguments: Sequence[Value], repeats: int, timeout: float
 ) -> Verified:
-    """`launches` are the original's and the tuned one's."""
+    """Compare the results and the times of two `launches`: the original kernel's, then the tuned kernel's."""
     arena = Arena(arguments)
     original, tuned = (launch._replace(arguments=arena.arguments) for launch in launches)
     variables = module_variables(open_cubin(original.binary.image))
@@ -134,7 +134,7 @@ def timed_in_turns(
     gpu: Device, launches: Sequence[Launch], arena: Arena, repeats: int, timeout: float
 ) -> list[list[float]]:
     """Return each launch's times. Taking turns spreads any drift of the clock over all of them."""
-    # Of each pair of launches, the second waits for no host.
+    # Launch in pairs and time the second, which does not have to wait for the host.
     pairs = [launch._replace(arguments=arena.arguments, repeats=2) for launch in launches]
     seconds = [samples[1].seconds for samples in gpu.run(Job([arena.buffer], pairs * repeats, timeout)).samples]
     return [seconds[first :: len(launches)] for first in range(len(launches))]
@@ -150,7 +150,7 @@ def timing_noise(before: Sequence[float], after: Sequence[float], control: Seque
 
 
 def _fillings(blank: Sequence[ModuleVariable]) -> Iterator[Mapping[str, bytes]]:
-    """Random values for all these variables; then for the arrays alone; then for the constant arrays alone."""
+    """Yield random values for all these variables, then for the arrays alone, then for the constant arrays alone."""
     arrays = [each for each in blank if each.size > 8]
     choices = dict.fromkeys(map(tuple, (blank, arrays, [each for each in arrays if each.is_constant])))
     return ({each.name: random_filling(each) for each in chosen} for chosen in choices if chosen)

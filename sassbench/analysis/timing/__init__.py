@@ -20,7 +20,7 @@ class Prediction(NamedTuple):
 def predict_loop(
     instructions: Sequence[Instruction], arch: Arch, warps: int = 1, taken: Collection[int] = ()
 ) -> Prediction:
-    """The steady state of `warps` warps on an SM that repeat these instructions. Only the `taken` branches jump."""
+    """Predict the steady state of an SM whose `warps` warps repeat the instructions. Only `taken` branches jump."""
     operations = [operation_of(instruction, arch) for instruction in instructions]
     for index in taken:
         operations[index] = operations[index]._replace(taken=True)

@@ -1,4 +1,4 @@
-"""The fewest cycles that a loop's instructions could take in any order and with any registers."""
+"""Find the fewest cycles that a loop's instructions could take in any order and with any registers."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ class Bound(NamedTuple):
 def lower_bound(
     operations: Sequence[Operation], reads: Sequence[int], writes: Sequence[int], machine: Machine, warps: int
 ) -> Bound:
-    """`reads` and `writes` are each instruction's registers, as bits."""
+    """Return the tightest of the issue, pipe and dependency bounds. `reads` and `writes` hold register bit sets."""
     sharing = -(-warps // machine.schedulers)
     branches = sum(machine.taken_branch - 1 for operation in operations if operation.taken)
     loads: Counter[tuple[str, ...]] = Counter()
@@ -32,7 +32,7 @@ def lower_bound(
 
 
 def _recurrence(operations: Sequence[Operation], reads: Sequence[int], writes: Sequence[int]) -> float:
-    """What an iteration adds to the longest chain of values, if nothing else held any instruction back."""
+    """Return the cycles that an iteration adds to the longest dependency chain, if nothing else causes delay."""
     steps = [
         (bit_numbers(r), bit_numbers(w), o.cost.latency) for o, r, w in zip(operations, reads, writes, strict=True) if w
     ]

@@ -1,4 +1,4 @@
-"""The register banks' read ports, and the operand collector that doubles as the reuse cache.
+"""Model the register banks' read ports, and the operand collector that doubles as the reuse cache.
 
 The collector has one entry for each bank and source slot. An entry cannot be filled until its last reader has had its
 turn, and each bank delivers one register a cycle.
@@ -14,21 +14,21 @@ from sassbench.analysis.timing.reuse_cache import SLOTS, ReuseCache, entry_of
 
 
 class Demand(NamedTuple):
-    """The entries that an instruction uses, and for each register that must be read, those that it fills."""
+    """The collector entries that an instruction uses, and those that each register read from a bank fills."""
 
     used: tuple[int, ...]
     missing: tuple[tuple[int, ...], ...]
 
 
 class _State(NamedTuple):
-    """Cycles count from the start of the last instruction's read window."""
+    """The state of the read ports, with cycles counted from the start of the last instruction's read window."""
 
     free_from: tuple[int, ...]  # for each entry
     busy: tuple[int, ...]  # for each bank, a bit for each cycle
 
 
 class Ports:
-    """The timing as a state machine whose states are numbers; 0 is idle."""
+    """A state machine for the timing of the read ports. Its states are numbered, and state 0 is idle."""
 
     def __init__(self, machine: Machine) -> None:
         self.banks, self._window = machine.banks, machine.read_window
@@ -46,7 +46,7 @@ class Ports:
         return len(self.demands) - 1
 
     def demand(self, reads: Sequence[Read], hits: int) -> int:
-        """`hits` has a bit for each read that its entry serves. One read fills every slot that names the register."""
+        """Return the id of the reads' demand, given a mask of reuse `hits`. One read fills all its register's slots."""
         entries = tuple(map(self.entry, reads))
         missing: dict[int, tuple[int, ...]] = {}
         for number, read in enumerate(reads):
@@ -55,7 +55,7 @@ class Ports:
         return self.demand_number(Demand(entries, tuple(missing.values())))
 
     def _step(self, state: int, gap: int, demand: int) -> tuple[int, int]:
-        """The cycles that an instruction waits, if it comes `gap` after the last, and the state after it."""
+        """Return the wait of an instruction that comes `gap` cycles after the previous one, and the next state."""
         used, missing = self.demands[demand]
         shift = gap
         while not (after := self._reserved(self._states[state], shift, missing)):
@@ -90,7 +90,7 @@ class Collector:
         self._state = self._last_turn = 0
 
     def wait(self, warp: int, reads: Sequence[Read], earliest: int) -> int:
-        """The cycles from `earliest` until all these sources are at hand."""
+        """Read these source registers, and return the cycles from `earliest` until all of them are available."""
         ports, hits = self._ports, 0
         for number, (slot, register, reuse) in enumerate(reads):
             hits |= (self.cache.read(slot, register, (warp, register) if reuse else None) == (warp, register)) << number

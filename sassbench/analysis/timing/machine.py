@@ -1,4 +1,4 @@
-"""The facts about a warp scheduler in arch/timing.toml, as a record."""
+"""Load the warp scheduler's parameters from arch/timing.toml."""
 
 from functools import cache
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Machine(NamedTuple):
     taken_branch: int  # cycles from its issue to that of its target
     queue_cycles: int  # how far a scoreboarded pipe may fall behind before it holds up issue
     source_latency: int  # until a read scoreboard is released
-    is_checked: bool  # against hardware
+    is_checked: bool  # whether the model was checked against this architecture's hardware
 
 
 @cache

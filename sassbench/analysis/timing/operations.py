@@ -1,4 +1,4 @@
-"""What the model needs to know of one instruction."""
+"""Reduce an instruction to what the timing model needs to know about it."""
 
 from typing import NamedTuple
 

@@ -14,7 +14,7 @@ def entry_of(slot: int, register: int, banks: int) -> int:
 
 
 class ReuseCache(Generic[Kept]):
-    """Each read replaces what its entry held. The caller chooses what stands for a kept register."""
+    """A reuse cache in which each read replaces its entry. The caller chooses the value that represents a register."""
 
     def __init__(self, banks: int) -> None:
         self._banks = banks

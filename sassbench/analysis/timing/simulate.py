@@ -1,4 +1,4 @@
-"""Issues a loop's operations on one scheduler until it is in a steady state."""
+"""Simulate a loop's operations on one warp scheduler until it reaches a steady state."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,13 +9,13 @@ from sassbench.analysis.timing.machine import Machine
 from sassbench.analysis.timing.operations import Operation
 from sassbench.sass.control import SCOREBOARDS
 
-_BUDGET = 1500  # operations of one warp that are timed, about
+_BUDGET = 1500  # roughly how many operations of one warp are timed
 _LONGER_THAN_QUEUES = 24  # operations; such a loop is steady once two iterations are alike
-_ITERATIONS = (60, 12, 6, 2, 1)  # many periods divide them
+_ITERATIONS = (60, 12, 6, 2, 1)  # multiples of many short periods, so that a periodic pattern averages out
 
 
 class Timeline(NamedTuple):
-    """For one iteration of all the scheduler's warps."""
+    """The cycles that all of a scheduler's warps take for one iteration, and where cycles are lost."""
 
     cycles: float
     losses: Mapping[tuple[int, str], float]  # cycles with no issue, by the instruction to blame and the cause
@@ -30,7 +30,7 @@ class _Warp:
 
 
 class _Scheduler:
-    """A bank conflict freezes issue, stall counters included, so `now` leaves out the `frozen` cycles."""
+    """One warp scheduler. A bank conflict freezes issue and the stall counters, so `now` omits `frozen` cycles."""
 
     def __init__(self, operations: Sequence[Operation], machine: Machine, warps: int, crowded: bool) -> None:
         self.operations, self.machine, self.crowded = operations, machine, crowded
@@ -41,7 +41,7 @@ class _Scheduler:
         self.losses: Counter[tuple[int, str]] = Counter()
 
     def run(self, iterations: int) -> int:
-        """The cycles that so many more iterations take."""
+        """Run more iterations, and return the cycles that they take."""
         start = self.now + self.frozen
         self.losses.clear()
         for _ in range(iterations * len(self.operations) * len(self.warps)):
@@ -98,7 +98,7 @@ class _Scheduler:
 
 
 def simulate(operations: Sequence[Operation], machine: Machine, warps: int = 1) -> Timeline:
-    """`warps` is the SM's: the busiest scheduler is simulated."""
+    """Simulate the busiest scheduler of an SM that runs `warps` warps in total, and return one iteration's timing."""
     if not operations:
         return Timeline(0, {})
     scheduler = _Scheduler(operations, machine, -(-warps // machine.schedulers), warps >= machine.schedulers)
