@@ -13,7 +13,7 @@ from sassbench.analysis.latency import (
     dependences,
     longest_distance,
 )
-from sassbench.analysis.usage import SCOREBOARD_DELAY, Usage, following
+from sassbench.analysis.usage import SCOREBOARD_DELAY, Usage, following, indices_with
 from sassbench.sass.control import Control
 from sassbench.sass.instruction import Instruction
 
@@ -61,9 +61,8 @@ def short_pairs(usage: Usage, stalls: Sequence[int], *, across_calls: bool = Fal
 
 def short_gaps(usage: Usage, stalls: Sequence[int]) -> Iterator[Pair]:
     """Find the instructions that follow a barrier, or its like, too soon. The caller may raise stalls as it goes."""
-    for first, profile in enumerate(usage.profiles):
-        if not (profile.gaps and profile.enforces_stalls):
-            continue
+    for first in indices_with(usage, lambda profile: profile.gaps and profile.enforces_stalls):
+        profile = usage.profiles[first]
         gaps, paths = dict(profile.gaps), list[tuple[int, ...]]([(first,)])
         while paths:
             path = paths.pop()

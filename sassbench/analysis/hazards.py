@@ -16,7 +16,7 @@ from sassbench.analysis.latency import (
 from sassbench.analysis.reuse import stale_reads
 from sassbench.analysis.rules import Standard
 from sassbench.analysis.schedule import schedule
-from sassbench.analysis.usage import Usage, following, usage_of
+from sassbench.analysis.usage import Usage, following, indices_with, usage_of
 from sassbench.analysis.waits import Finding, early_waits, missing_waits, named, uncounted_commits
 from sassbench.sass.batches import controls_of, with_opcode
 from sassbench.sass.control import Control
@@ -111,9 +111,10 @@ def _unfollowed(usage: Usage) -> Iterator[Finding]:
 
 
 def _short_stalls(usage: Usage, controls: list[Control]) -> Iterator[Finding]:
-    stalls = [_DRAIN if control.drains else control.stall or 1 for control in controls]
-    for index, (control, profile) in enumerate(zip(controls, usage.profiles, strict=True)):
-        if not profile.enforces_stalls or control.drains:
+    stalls = [control.stall or (_DRAIN if control.drains else 1) for control in controls]
+    for index in indices_with(usage, lambda profile: profile.enforces_stalls and profile.minimum_stall != 1):
+        control, profile = controls[index], usage.profiles[index]
+        if control.drains:
             continue
         if not profile.minimum_stall:
             yield index, f"has a stall of {control.stall}, and needs a stall of 0 with a yield"

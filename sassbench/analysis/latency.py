@@ -168,9 +168,9 @@ def longest_distance(earlier: Profile, later: Profile | None, with_predicates: b
             if port.file in ("P", "UP") and kind != WRITE_AFTER_READ and not with_predicates:
                 continue
             if later is None:
-                mined = compiler_distances(earlier.arch).get((kind, port.file, port.names[0]), {})
+                mined = compiler_distances(earlier.arch) if earlier.is_strict else {}
                 listed = _row(earlier.arch, kind, port.file, port.names)
-                longest = max(longest, 1, *listed.values(), *(mined.values() if earlier.is_strict else ()))
+                longest = max(longest, 1, *listed.values(), *mined.get((kind, port.file, port.names[0]), {}).values())
                 continue
             columns = [
                 p.names for p in (later.reads if kind == READ_AFTER_WRITE else later.writes) if p.file == port.file

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sassbench.analysis.latency import register_bits
-from sassbench.analysis.timing.machine import machine_of
 from sassbench.analysis.usage import Usage, following
 from sassbench.sass.batches import indices_where
 from sassbench.sass.effects import Access, effects
@@ -36,7 +35,7 @@ def _from_flags(usage: Usage, flagged: int) -> Iterator[StaleRead]:
 
 
 def _from_entry(usage: Usage, flagged: int, entry: Access) -> Iterator[StaleRead]:
-    bits, banks = register_bits("R", entry.first, entry.count), machine_of(usage.kernel.arch).banks
+    bits, banks = register_bits("R", entry.first, entry.count), usage.kernel.arch.facts("timing")["scheduler"]["banks"]
     stack: list[tuple[int, int | None]] = [(flagged, None)]
     for _ in range(_SEARCH_LIMIT):
         if not stack:

@@ -1,7 +1,6 @@
 """Read the rules of arch/latency.toml at a given standard: the checker is lenient, and code generators are strict."""
 
 import csv
-from collections.abc import Iterator
 from enum import IntEnum
 from functools import cache
 from typing import Any, NamedTuple
@@ -94,10 +93,8 @@ def compiler_distances(arch: Arch) -> dict[tuple[str, str, str], dict[str, int]]
 
 def is_named(instruction: Instruction, unit: str, names: str) -> bool:
     """Return whether a list such as "LDG.STRONG texture" names this instruction, by its mnemonic or by its unit."""
-    return any(
-        opcode == unit or (opcode == instruction.opcode and has_modifiers(instruction, condition))
-        for opcode, condition in _mnemonics(names)
-    )
+    listed = _mnemonics(names)
+    return unit in listed or any(has_modifiers(instruction, each) for each in listed.get(instruction.opcode, ()))
 
 
 def looked_up(instruction: Instruction, arch: Arch, table: str) -> Any:
@@ -106,15 +103,19 @@ def looked_up(instruction: Instruction, arch: Arch, table: str) -> Any:
     return next((value for condition, value in rules if has_modifiers(instruction, condition)), None)
 
 
-def _mnemonics(names: str) -> Iterator[tuple[str, str]]:
+@cache
+def _mnemonics(names: str) -> dict[str, list[str]]:
+    """Return, for each opcode in a list such as "LDG.STRONG LD", the sets of modifiers that it is listed with."""
+    found: dict[str, list[str]] = {}
     for opcode, *modifiers in (name.split(".") for name in names.split()):
-        yield opcode, " ".join(modifiers)
+        found.setdefault(opcode, []).append(" ".join(modifiers))
+    return found
 
 
 @cache
 def _rules(arch: Arch, table: str) -> dict[str, list[tuple[str, Any]]]:
     rules: dict[str, list[tuple[str, Any]]] = {}
     for names, value in arch.facts("latency")[table].items():
-        for opcode, condition in _mnemonics(names):
-            rules.setdefault(opcode, []).insert(0, (condition, value))
+        for opcode, conditions in _mnemonics(names).items():
+            rules[opcode] = [*((condition, value) for condition in conditions), *rules.get(opcode, ())]
     return rules

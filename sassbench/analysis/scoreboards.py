@@ -142,7 +142,11 @@ def _through(
     for index, profile, read, written, control in zip(span, *lists, strict=True):
         if control.wait & covers:
             state = _caught_up(state, issued, control.wait)
-            if index > span.start and _is_just_issued(usage, index - 1):
+            if (
+                index > span.start
+                and controls[index - 1].stall < SCOREBOARD_DELAY
+                and _is_just_issued(usage, index - 1)
+            ):
                 _add(state, _issue(usage, index - 1, controls[index - 1]))
             unwritten, busy, covers, guards = _summary(state)
         if read & unwritten or (written | profile.awaits) & busy or index in also:
@@ -152,10 +156,9 @@ def _through(
             for pending, clash in conflicts(usage, index, state, trust_order=True):
                 state[pending] &= ~clash
             unwritten, busy, covers, guards = _summary(state)
-        supersedes = profile.clears & profile.posts
-        if supersedes or ((profile.clears or profile.queues.at_issue) and not usage.guards[index]):
+        if (profile.clears or profile.queues.at_issue) and _ends_something(profile, busy, usage.guards[index]):
             state = _after_barrier(_caught_up(state, issued), profile)
-        if profile.scoreboarded and (not control.drains or profile.unit == WARPGROUP):
+        if profile.scoreboarded and (control.stall or not control.drains or profile.unit == WARPGROUP):
             issue = (reading, writing, _, _), late, late_written = _issue(usage, index, control)
             if reading.cover & counted:
                 later = partial(_further_behind, later=(reading, writing), limits=limits)
@@ -173,6 +176,11 @@ def _through(
     return _caught_up(state, issued)
 
 
+def _ends_something(profile: Profile, busy: int, guard: int) -> bool:
+    """A guarded instruction may not run, so it ends only an order in which it takes the earlier one's place."""
+    return bool(profile.clears & busy & profile.posts if guard else profile.clears & busy or profile.queues.at_issue)
+
+
 def _is_just_issued(usage: Usage, index: int) -> bool:
     """Return whether this instruction's stall is too short for a wait on the next one to see its scoreboards."""
     control, profile = usage.kernel.instructions[index].control, usage.profiles[index]
@@ -185,7 +193,8 @@ def _issue(usage: Usage, index: int, control: Control) -> _Issue:
     profile, write = usage.profiles[index], control.write
     if profile.unit == WARPGROUP and usage.kernel.instructions[index].operands[-1].kind == "name":
         write = GROUP_SCOREBOARD
-    return _own_pendings(profile, usage.guards[index], control.read, write), *left_unfinished(usage, index)
+    read, written = left_unfinished(usage, index)
+    return _own_pendings(profile, usage.guards[index], control.read, write), read, written
 
 
 def _caught_up(state: State, issued: list[_Issue], wait: int = 0) -> State:

@@ -1,6 +1,6 @@
 """Record the registers that a kernel reads and writes as parallel lists of bit sets, so that passes stay quick."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import compress, repeat
 from typing import Any, NamedTuple
@@ -81,6 +81,12 @@ def usage_of(kernel: Kernel, standard: Standard = Standard.HARDWARE) -> Usage:
             if (control.read is not None or control.write is not None) and not profiles[index].scoreboarded:
                 profiles[index] = as_scoreboarded(profiles[index])
     return Usage(kernel, flow, profiles, reads, writes, guards, jumps)
+
+
+def indices_with(usage: Usage, test: Callable[[Profile], object]) -> Iterator[int]:
+    """Yield the instructions whose form passes `test`, which is called only once for each form."""
+    wanted = set(filter(test, set(usage.profiles)))
+    return compress(range(len(usage.profiles)), map(wanted.__contains__, usage.profiles) if wanted else ())
 
 
 def following(usage: Usage, index: int) -> tuple[int, ...]:

@@ -36,13 +36,14 @@ def in_native_dialect(text: str, file: str) -> str:
     if "Function" in text and _HEADERS[1][0].search(text):
         for pattern, replacement in _HEADERS:
             text = pattern.sub(replacement, text)
-    if "/* 0x" in text or "/*0x" in text:
+    has_comments = "/" in text  # one character is found much faster than a word
+    if has_comments and ("/* 0x" in text or "/*0x" in text):
         text = _WITH_WORDS.sub(_with_prefix_of_words, text)
     if "?" in text or "&" in text:
         text = _ANNOTATED.sub(lambda match: _with_prefix_of_annotations(match, file), text)
     if ":B" in text:
         text = _OLD_PREFIX.sub("     [", text)
-    if "/*" in text and _NUMERIC_JUMP.search(text):
+    if has_comments and _NUMERIC_JUMP.search(text):
         text = "".join(map(_with_labels, _KERNEL_START.split(text)))
     return text
 
