@@ -12,11 +12,11 @@ from sassbench.analysis.rules import Standard
 from sassbench.analysis.schedule import schedule
 from sassbench.analysis.usage import usage_of
 from sassbench.arch import ArchLike
-from sassbench.assembly.assemble import load_kernels, with_kernels_replaced
+from sassbench.assembly.program import Program
 from sassbench.cubin.code import encode_kernel, register_count
-from sassbench.cubin.image import MAX_CUBIN_BYTES
+from sassbench.cubin.content import Content
 from sassbench.errors import InputError
-from sassbench.files import Source, StrPath, content_of, require_distinct, write_whole
+from sassbench.files import Source, StrPath, require_distinct
 from sassbench.sass.control import Control
 from sassbench.sass.instruction import Instruction
 from sassbench.sass.kernel import Kernel
@@ -191,23 +191,29 @@ class Editor:
 
 
 def rewrite(
-    source: Source, edit: Callable[[Editor], object], output: StrPath | None = None, *, arch: ArchLike | None = None
+    source: Source,
+    edit: Callable[[Editor], object],
+    output: StrPath | None = None,
+    *,
+    arch: ArchLike | None = None,
+    kernel: str | None = None,
 ) -> bytes:
-    """Call `edit` with each kernel of a cubin or a listing, and return the result, which is of the same kind.
+    """Call `edit` with each kernel of a binary or a listing, and return the result, which is of the same kind.
 
     Edited code gets its control codes and must pass `check --strict`. Whether it computes the same is not checked:
-    `verify` does that. `source` is a path or bytes, and is never changed. Raises InputError or AsmError.
+    `verify` does that. `source` is a path or bytes, and is never changed. `arch` and `kernel` choose kernels, as for
+    `disassemble`. Raises InputError or AsmError.
     """
-    content, file = content_of(source, MAX_CUBIN_BYTES)
+    given = Content(source)
     if output is not None:
-        require_distinct(output, file)
-    kernels, edited = load_kernels(source, arch), list[Kernel]()
-    for kernel in kernels:
-        edit(editor := Editor(kernel))
+        require_distinct(output, given.file)
+    program, edited = Program(given, arch, kernel), list[Kernel]()
+    for each in program.kernels:
+        edit(editor := Editor(each))
         edited += filter(None, [editor._finished()])
-    result = with_kernels_replaced(content, kernels, edited)
+    result = program.with_kernels(edited)
     if output is not None:
-        write_whole(output, result)
+        given.write_edited(output, result)
     return result
 
 

@@ -1,20 +1,23 @@
 """Turn source text into a cubin: parse, schedule, encode, then write a new cubin or replace kernels in one."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sassbench.arch import Arch, ArchLike, as_arch
 from sassbench.assembly.descriptor import lacking_descriptors, with_descriptors
 from sassbench.cubin.code import encode_kernel
-from sassbench.cubin.image import MAX_CUBIN_BYTES, is_binary
-from sassbench.cubin.read import cubin_arch, cubin_image, read_kernels
+from sassbench.cubin.image import is_binary
 from sassbench.cubin.write import write_cubin
 from sassbench.errors import AsmError, InputError, Problem, in_order
 from sassbench.files import Source, StrPath, content_of, to_text
 from sassbench.sass.batches import is_scheduled
 from sassbench.sass.kernel import KERNEL_NAME, Kernel
+from sassbench.sass.pasted import stated_arch
 from sassbench.sass.source import read_source
 from sassbench.sass.statements import MAX_SOURCE_BYTES
+
+if TYPE_CHECKING:
+    from sassbench.cubin.binary import Binary
 
 DIALECTS = ("native", "turingas")
 
@@ -38,7 +41,8 @@ def assemble(
     """Assemble SASS into a cubin. A `str` is the source itself; a `pathlib.Path` names a file.
 
     arch: needed unless the source has `.arch` or there is a base; else sm_90, or sm_75 in turingas's dialect.
-    into: a cubin, as bytes or a path, whose kernels of the same names are replaced; all else in it is kept.
+    into: a cubin, fat binary, object file, library or executable, as bytes or a path. The result is that file with
+        its kernels of the same names replaced, and all else kept.
     dialect: "native" or "turingas".
     allow_python: run the Python inside a turingas source, and the `include` files before it. Only for trusted files.
     name: the kernel's name, where the source gives none.
@@ -46,7 +50,7 @@ def assemble(
     Raises AsmError, with every problem's file, line and column, or InputError. `check` looks for hazards.
     """
     text, file = source_text(source)
-    base = None if into is None else cubin_image(into)
+    base = None if into is None else open_base(into)
     return assemble_source(
         text, arch, file=file, base=base, dialect=dialect, allow_python=allow_python, name=name, include=include
     ).cubin
@@ -57,7 +61,7 @@ def assemble_source(
     arch: ArchLike | None = None,
     *,
     file: str = "",
-    base: bytes | None = None,
+    base: "Binary | None" = None,
     dialect: str = "native",
     allow_python: bool = False,
     name: str | None = None,
@@ -65,37 +69,20 @@ def assemble_source(
 ) -> Assembled:
     target = None if arch is None else as_arch(arch)
     if base is not None:
-        target = _agreed(target, cubin_arch(base), "the base cubin")
+        target = base.chosen_arch(target or (stated_arch(text) if base.archs[1:] else None))
     kernels = _scheduled(*_read(text, target, file, dialect, allow_python, name, include))
     if base is None:
         return Assembled(kernels, write_cubin(kernels))
-    from sassbench.cubin.replace import replace_kernels
-
-    return Assembled(kernels, replace_kernels(base, kernels))
+    return Assembled(kernels, base.with_kernels(kernels))
 
 
 def load_kernels(
     source: Source, arch: ArchLike | None = None, *, dialect: str = "native", allow_python: bool = False
 ) -> tuple[Kernel, ...]:
-    """Return the kernels of a cubin or a source, told apart by content. A source is scheduled and must assemble."""
-    target = None if arch is None else as_arch(arch)
-    data, file = content_of(source, MAX_CUBIN_BYTES)
-    if is_binary(data):
-        kernels = read_kernels(data, file)
-        _agreed(target, cubin_arch(data), file or "the cubin")
-        return kernels
-    return source_kernels(to_text(data, file), target, file=file, dialect=dialect, allow_python=allow_python)
+    """Return the kernels of compiled code or a source, told apart by content. A source is scheduled."""
+    from sassbench.assembly.program import Program
 
-
-def with_kernels_replaced(content: bytes, kernels: Sequence[Kernel], changed: Sequence[Kernel]) -> bytes:
-    """Return the cubin or the listing that `kernels` were loaded from, with the `changed` ones in their places."""
-    from sassbench.cubin.replace import replace_kernels
-    from sassbench.sass.listing import format_kernels
-
-    if is_binary(content):
-        return replace_kernels(content, changed)
-    by_name = {kernel.name: kernel for kernel in changed}
-    return format_kernels([by_name.get(kernel.name, kernel) for kernel in kernels]).encode()
+    return Program(source, arch, dialect=dialect, allow_python=allow_python).kernels
 
 
 def source_kernels(
@@ -111,14 +98,19 @@ def source_text(source: Source) -> tuple[str, str]:
         return source, ""
     data, file = content_of(source, MAX_SOURCE_BYTES)
     if is_binary(data):
-        raise InputError(f"{file or 'this'} is compiled code, not a source: `sassbench disasm` turns a cubin into one")
+        raise InputError(f"{file or 'this'} is compiled code, not a source: `sassbench disasm` turns it into one")
     return to_text(data, file), file
 
 
-def _agreed(asked: Arch | None, actual: Arch, what: str) -> Arch:
-    if asked and asked.number != actual.number:
-        raise InputError(f"{what} is for {actual}, but {asked} was asked for: leave the architecture out")
-    return actual
+def open_base(into: Source) -> "Binary":
+    """Open the compiled file that kernels are assembled into. Raises InputError, saying what it is, if it is none."""
+    from sassbench.cubin.binary import Binary
+    from sassbench.cubin.content import Content
+
+    base = Binary(Content(into))
+    if not base.archs:
+        raise base.no_code()
+    return base
 
 
 def _read(

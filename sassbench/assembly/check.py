@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sassbench.analysis.hazards import Hazard, find_doubts, find_hazards
 from sassbench.arch import ArchLike
-from sassbench.assembly.assemble import load_kernels
+from sassbench.assembly.program import Program
 from sassbench.files import Source
 from sassbench.sass.kernel import Kernel
 
@@ -29,14 +29,16 @@ def check(
     dialect: str = "native",
     allow_python: bool = False,
     strict: bool = False,
+    kernel: str | None = None,
 ) -> Checked:
-    """Return the hazards in every kernel of a source or a cubin, as a list in program order. It needs no GPU.
+    """Return the hazards in every kernel of a source or a binary, as a list in program order. It needs no GPU.
 
     path: a file's name, or its content as bytes.
     strict: also list the places of which it cannot tell. They are always in the result's `cannot_tell`.
+    kernel: only the kernels of this name, as for `disassemble`.
 
     Each has a `kind` (stall, scoreboard, reuse, registers, exit or "cannot tell"), `message`, `kernel`, `index`,
     `file` and `line`. The other options are those of `assemble`.
     Raises AsmError or InputError if the file cannot be read or assembled.
     """
-    return Checked(load_kernels(path, arch, dialect=dialect, allow_python=allow_python), strict=strict)
+    return Checked(Program(path, arch, kernel, dialect=dialect, allow_python=allow_python).kernels, strict=strict)

@@ -1,19 +1,22 @@
-"""Turn a cubin into a listing that can be edited and assembled again."""
+"""Turn compiled code into a listing that can be edited and assembled again."""
 
-from sassbench.cubin.image import MAX_CUBIN_BYTES
-from sassbench.cubin.read import read_kernels
-from sassbench.errors import InputError
-from sassbench.files import Source, content_of
+from sassbench.arch import ArchLike, as_arch
+from sassbench.cubin.binary import Binary
+from sassbench.cubin.content import Content
+from sassbench.files import Source
 from sassbench.sass.listing import format_kernels
 
 
-def disassemble(cubin: Source) -> str:
-    """List every kernel of a cubin, given as bytes or a path, in the native dialect with control codes and labels.
+def disassemble(cubin: Source, *, arch: ArchLike | None = None, kernel: str | None = None) -> str:
+    """List the kernels of compiled code in the native dialect, with control codes and labels.
 
-    `assemble(listing, into=cubin)` gives the same bytes back. Raises InputError if this is no cubin.
+    cubin: a cubin, a fat binary, an object file, a library or an executable, as bytes or a path.
+    arch: needed if the file has code for several architectures.
+    kernel: only the kernels of this mangled, demangled or plain name or, if there are none, those that contain it.
+
+    `assemble(listing, into=cubin)` gives the same bytes back. Raises InputError if the file holds no such code.
     """
-    image, file = content_of(cubin, MAX_CUBIN_BYTES)
-    if not (kernels := read_kernels(image, file)):
-        reason = "its source has no kernel, or only templates that nothing uses"
-        raise InputError(f"{file or 'the cubin'} holds no code: {reason}")
-    return format_kernels(kernels)
+    binary = Binary(Content(cubin))
+    if not (found := binary.find(None if arch is None else as_arch(arch), kernel)):
+        raise binary.no_code()
+    return format_kernels(list(binary.kernels(found)))

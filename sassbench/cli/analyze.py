@@ -17,6 +17,8 @@ from sassbench.cli import options
 @options.kernel
 @options.template_settings
 @click.option("--listing/--no-listing", default=True, help="Print each loop's annotated code.")
+@options.dialect
+@options.allow_python
 @options.json
 def command(
     file: str | None,
@@ -27,9 +29,11 @@ def command(
     kernel: str | None,
     settings: Sequence[str],
     listing: bool,
+    dialect: str,
+    allow_python: bool,
     json: str | None,
 ) -> None:
-    """Predict the cycles of a snippet, or of each loop in a cubin, and say where they are lost. Needs no GPU.
+    """Predict the cycles of a snippet, or of each loop in a binary, and say where they are lost. Needs no GPU.
 
     A FILE of - is standard input. With an OTHER file, show what changed.
     """
@@ -41,7 +45,18 @@ def command(
     require_outputs(json, inputs=[file, other])
     sources = [snippet_source(file, expression), *([other] if other else [])]
     variables = template_variables(settings)
-    results = [analyze(source, arch=arch, warps=warps, kernel=kernel, variables=variables) for source in sources]
+    results = [
+        analyze(
+            source,
+            arch=arch,
+            warps=warps,
+            kernel=kernel,
+            variables=variables,
+            dialect=dialect,
+            allow_python=allow_python,
+        )
+        for source in sources
+    ]
     if json:
         write_output(json, (side_by_side(*results) if other else results[0]).to_json())
     if json != STANDARD_OUTPUT:

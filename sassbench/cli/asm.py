@@ -17,14 +17,16 @@ _SECOND_FORM = "this cubin also holds its kernels in a second, unedited form (.n
 
 @click.command()
 @click.argument("file", type=Path)
-@click.option("--output", "-o", type=Path, required=True, metavar="OUT.cubin", help="The cubin to write.")
+@click.option(
+    "--output", "-o", type=Path, required=True, metavar="OUT", help="The cubin, or the copy of BASE, to write."
+)
 @click.option(
     "--arch",
     "-arch",
     metavar="A",
     help="Such as 75 or sm_90. Default: the source's .arch or the base's; else sm_90 (turingas: sm_75).",
 )
-@click.option("--into", type=Path, metavar="BASE.cubin", help="Replace kernels in a copy of this cubin; keep all else.")
+@click.option("--into", type=Path, metavar="BASE", help="Replace kernels in a copy of this cubin, library or program.")
 @options.dialect
 @options.allow_python
 @click.option("--name", "--kernel-name", "-name", metavar="K", help="The kernel's name, if the source has none.")
@@ -48,14 +50,13 @@ def command(
 ) -> None:
     """Assemble SASS into a cubin, and warn of hazards. Needs no GPU."""
     from sassbench.analysis.hazards import find_hazards
-    from sassbench.assembly.assemble import assemble_source, source_text
-    from sassbench.cubin.read import cubin_image
+    from sassbench.assembly.assemble import assemble_source, open_base, source_text
     from sassbench.files import require_distinct, require_writable, write_whole
 
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     require_distinct(output, file)
     require_writable(output)
-    base = cubin_image(into) if into else None
+    base = open_base(into) if into else None
     kernels, cubin = assemble_source(
         source_text(file)[0],
         arch,
@@ -66,13 +67,13 @@ def command(
         name=name,
         include=include,
     )
-    write_whole(output, cubin)
+    (base.content.write_edited if base else write_whole)(output, cubin)
     hazards = [hazard for kernel in kernels for hazard in find_hazards(kernel, most=_MOST_WARNINGS + 1)]
     for hazard in hazards[:_MOST_WARNINGS]:
         print(f"warning: {hazard}", file=sys.stderr)
     if len(hazards) > _MOST_WARNINGS:
         print("warning: there are more hazards; `sassbench check` lists them", file=sys.stderr)
-    if base and base != cubin and b".nv.capmerc." in base:
+    if base and base.left_second_form:
         print(f"warning: {_SECOND_FORM}", file=sys.stderr)
     what = kernels[0].name if len(kernels) == 1 else f"{len(kernels)} kernels"
     count = sum(len(kernel.instructions) for kernel in kernels)

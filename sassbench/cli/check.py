@@ -12,18 +12,19 @@ from sassbench.cli import options
 @click.argument("file", type=Path)
 @click.option("--arch", metavar="A", help="Such as 75 or sm_90. Default: the file's own; else sm_90.")
 @click.option("--strict", is_flag=True, help="Also exit with 1 where it cannot tell.")
+@options.kernel
 @options.dialect
 @options.allow_python
-def command(file: Path, arch: str | None, strict: bool, dialect: str, allow_python: bool) -> None:
-    """Find hazards in a source or a cubin. Needs no GPU.
+def command(file: Path, arch: str | None, strict: bool, kernel: str | None, dialect: str, allow_python: bool) -> None:
+    """Find hazards in a source, a cubin, a library or a program. Needs no GPU.
 
     They are short stalls, missing waits, stale reuse, undeclared registers and paths with no EXIT.
     Where it cannot tell whether a line is safe, it says so and gives the reason.
     """
-    from sassbench.assembly.assemble import load_kernels
     from sassbench.assembly.check import Checked
+    from sassbench.assembly.program import Program
 
-    kernels = load_kernels(file, arch, dialect=dialect, allow_python=allow_python)
+    kernels = Program(file, arch, kernel, dialect=dialect, allow_python=allow_python).kernels
     found = Checked(kernels, strict=True)
     for each in found:
         print(each)

@@ -1,22 +1,52 @@
 """sassbench disasm"""
 
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
 
+from sassbench.cli import options
+
+_COLUMNS = ("instructions", "registers", "shared", "stack", "spills")
+
 
 @click.command()
-@click.argument("file", type=Path, metavar="FILE.cubin")
+@click.argument("file", type=Path)
 @click.option("--output", "-o", type=Path, metavar="OUT.sass", help="Write here instead of printing.")
-def command(file: Path, output: Path | None) -> None:
-    """Turn a cubin into a listing that you can edit and assemble again. It may be from CUDA 11 to 13."""
+@click.option("--list", "only_list", is_flag=True, help="List the kernels and their resources, without their code.")
+@options.kernel
+@click.option("--arch", metavar="A", help="Such as 75 or sm_90. Needed if the file has several.")
+def command(file: Path, output: Path | None, only_list: bool, kernel: str | None, arch: str | None) -> None:
+    """Turn compiled code into a listing that you can edit and assemble again.
+
+    FILE is a cubin, a fat binary, an object file, a library or an executable, from CUDA 11 to 13.
+    """
     from sassbench.assembly.disassemble import disassemble
     from sassbench.files import require_distinct, require_writable, write_whole
 
+    if output is not None:
+        require_distinct(output, file)
+        require_writable(output)
+    pieces: Iterable[str] = _table(file, arch, kernel) if only_list else [disassemble(file, arch=arch, kernel=kernel)]
     if output is None:
-        sys.stdout.write(disassemble(file))
-        return
-    require_distinct(output, file)
-    require_writable(output)
-    write_whole(output, disassemble(file))
+        sys.stdout.writelines(pieces)
+    else:
+        write_whole(output, "".join(pieces))
+
+
+def _table(file: Path, arch: str | None, kernel: str | None) -> Iterator[str]:
+    """Yield a line for each kernel as it is found, since a library may hold tens of thousands."""
+    from sassbench.arch import as_arch
+    from sassbench.cubin.binary import Binary
+    from sassbench.cubin.content import Content
+    from sassbench.cubin.inventory import inventory
+    from sassbench.cubin.kernel_names import demangled
+
+    for number, listed in enumerate(inventory(Binary(Content(file)), as_arch(arch) if arch else None, kernel)):
+        if not number:
+            yield f"{'arch':7}  {'  '.join(_COLUMNS)}  kernel\n"
+        values = listed.resources or "-" * len(_COLUMNS)
+        figures = "  ".join(f"{value:>{len(title)}}" for title, value in zip(_COLUMNS, values, strict=True))
+        readable = demangled(listed.name)
+        yield f"{listed.arch!s:7}  {figures}  {readable}{f'  {listed.name}' * (readable != listed.name)}\n"

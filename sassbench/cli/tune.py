@@ -12,13 +12,22 @@ from sassbench.errors import InputError
 
 @click.command()
 @click.argument("file", type=Path, metavar="IN")
-@click.option("--output", "-o", type=Path, required=True, metavar="OUT", help="A cubin or a listing, as IN is.")
+@click.option("--output", "-o", type=Path, required=True, metavar="OUT", help="A file of the same kind as IN.")
 @options.kernel
 @click.option("--rename", multiple=True, metavar="R4=R9", help="By hand: rename; repeatable.")
 @click.option("--swap", multiple=True, metavar="R4,R5", help="By hand: swap; repeatable.")
-@click.option("--arch", metavar="A", help="For a listing with no .arch.")
+@click.option("--arch", metavar="A", help="For a listing with no .arch, or a file with several.")
+@options.dialect
+@options.allow_python
 def command(
-    file: Path, output: Path, kernel: str | None, rename: Sequence[str], swap: Sequence[str], arch: str | None
+    file: Path,
+    output: Path,
+    kernel: str | None,
+    rename: Sequence[str],
+    swap: Sequence[str],
+    arch: str | None,
+    dialect: str,
+    allow_python: bool,
 ) -> None:
     """Make compiled kernels faster through better registers and order, with bit-identical results. Needs no GPU."""
     from sassbench.cli.output import console, progress_bar
@@ -27,7 +36,15 @@ def command(
 
     with progress_bar() as progress:
         tuned = tune(
-            file, output, kernel=kernel, rename=_pairs(rename), swap=_pairs(swap), arch=arch, progress=progress
+            file,
+            output,
+            kernel=kernel,
+            rename=_pairs(rename),
+            swap=_pairs(swap),
+            arch=arch,
+            progress=progress,
+            dialect=dialect,
+            allow_python=allow_python,
         )
     out = console()
     if tuned.registers:

@@ -4,7 +4,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sassbench.errors import InputError
 from sassbench.sass.layout import round_up
@@ -20,8 +20,8 @@ STO_CUDA_ENTRY = 0x10
 PT_LOAD, PT_PHDR = 1, 6
 PF_X, PF_W, PF_R = 1, 2, 4
 
-_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
-_SECTION = struct.Struct("<IIQQQQIIQQ")
+HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
+SECTION = struct.Struct("<IIQQQQIIQQ")
 _SEGMENT = struct.Struct("<IIQQQQQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATIONS = {SHT_REL: struct.Struct("<QII"), SHT_RELA: struct.Struct("<QIIq")}
@@ -116,13 +116,32 @@ class Elf(NamedTuple):
     segments: tuple[Segment, ...]
 
 
-def read_elf(image: bytes) -> Elf:
-    header = Header._make(_HEADER.unpack(_part(image, 0, _HEADER.size, "its header")))
-    table = _part(image, header.sections_offset, header.section_count * _SECTION.size, "its section table")
-    segments = _part(image, header.segments_offset, header.segment_count * _SEGMENT.size, "its segment table")
-    sections = [Section("", *fields) for fields in _SECTION.iter_unpack(table)]
-    if header.section_bytes != _SECTION.size or header.names_section >= len(sections):
+def _section_table(image: bytes) -> tuple[Header, list[tuple[Any, ...]]]:
+    header = Header._make(HEADER.unpack(_part(image, 0, HEADER.size, "its header")))
+    table = _part(image, header.sections_offset, header.section_count * SECTION.size, "its section table")
+    if header.section_bytes != SECTION.size or header.names_section >= header.section_count:
         raise DamagedCubin("its section table is malformed")
+    return header, list(SECTION.iter_unpack(table))
+
+
+def code_section_names(image: bytes) -> list[str]:
+    """Return the names of the sections that hold code. This is much quicker than `read_elf`."""
+    if not image.startswith(MAGIC):
+        raise DamagedCubin("it is no ELF file")
+    header, table = _section_table(image)
+    strings = Section("", *table[header.names_section])
+    names = _part(image, strings.offset, strings.size, "a section")
+    return [
+        _string(names, name)
+        for name, type, flags, _, _, size, *_ in table
+        if type == SHT_PROGBITS and flags & SHF_EXECINSTR and size
+    ]
+
+
+def read_elf(image: bytes) -> Elf:
+    header, table = _section_table(image)
+    segments = _part(image, header.segments_offset, header.segment_count * _SEGMENT.size, "its segment table")
+    sections = [Section("", *fields) for fields in table]
     if any(section.alignment > _LARGEST_ALIGNMENT for section in sections):
         raise DamagedCubin("a section has an impossible alignment")
     # On sm_100 a cubin holds a kernel in two forms that share sections, so a byte can count twice.
@@ -194,7 +213,7 @@ def string_table(names: Iterable[str]) -> tuple[bytes, dict[str, int]]:
 def write_elf(ident: bytes, version: int, flags: int, sections: Sequence[Section]) -> bytes:
     """Lay out a CUDA executable. Section 1 receives the section names; loaded sections must come last, then NOBITS."""
     names, name_offsets = string_table(section.name for section in sections)
-    image, placed = bytearray(_HEADER.size), [sections[0]]
+    image, placed = bytearray(HEADER.size), [sections[0]]
     for section in (sections[1].holding(names), *sections[2:]):
         image += bytes(-len(image) % section.alignment)
         placed.append(section._replace(name_offset=name_offsets[section.name], offset=len(image)))
@@ -212,13 +231,13 @@ def write_elf(ident: bytes, version: int, flags: int, sections: Sequence[Section
     table_bytes = (len(loads) + 2) * _SEGMENT.size
     table = Segment(PT_PHDR, PF_R | PF_X, len(image), 0, 0, table_bytes, table_bytes, 8)
     segments = [table, *loads, table._replace(type=PT_LOAD)]
-    sizes = (_HEADER.size, _SEGMENT.size, len(segments), _SECTION.size, len(placed))
-    _HEADER.pack_into(image, 0, ident, ET_EXEC, EM_CUDA, version, 0, len(image), sections_offset, flags, *sizes, 1)
+    sizes = (HEADER.size, _SEGMENT.size, len(segments), SECTION.size, len(placed))
+    HEADER.pack_into(image, 0, ident, ET_EXEC, EM_CUDA, version, 0, len(image), sections_offset, flags, *sizes, 1)
     return bytes(image + _pack_segments(segments))
 
 
 def _pack_sections(sections: Iterable[Section]) -> bytes:
-    return b"".join(_SECTION.pack(*section[1:-1]) for section in sections)
+    return b"".join(SECTION.pack(*section[1:-1]) for section in sections)
 
 
 def _pack_segments(segments: Iterable[Segment]) -> bytes:
@@ -231,7 +250,7 @@ def patch_elf(elf: Elf, changes: Mapping[int, Section]) -> bytes:
     edits = sorted(
         (elf.sections[index].offset, index) for index, new in changes.items() if new.data != elf.sections[index].data
     )
-    pieces, ends, growths = [], [_HEADER.size], [0]
+    pieces, ends, growths = [], [HEADER.size], [0]
     for start, index in edits:
         old, new = elf.sections[index], changes[index]
         if start < ends[-1] or not old.data:
@@ -239,7 +258,7 @@ def patch_elf(elf: Elf, changes: Mapping[int, Section]) -> bytes:
         growths.append(round_up(new.size - old.size, step))
         pieces += [elf.image[ends[-1] : start], new.data.ljust(old.size + growths[-1], b"\0")]
         ends.append(start + old.size)
-    image = bytearray(b"".join([bytes(_HEADER.size), *pieces, elf.image[ends[-1] :]]))
+    image = bytearray(b"".join([bytes(HEADER.size), *pieces, elf.image[ends[-1] :]]))
     shifts = list(accumulate(growths))
 
     def moved(offset: int) -> int:
@@ -258,7 +277,7 @@ def patch_elf(elf: Elf, changes: Mapping[int, Section]) -> bytes:
             changes.get(index, old)._replace(offset=moved(old.offset)) for index, old in enumerate(elf.sections)
         )
         tables = [
-            (0, _HEADER.pack(*header)),
+            (0, HEADER.pack(*header)),
             (header.sections_offset, _pack_sections(sections)),
             (header.segments_offset, _pack_segments(map(moved_segment, elf.segments))),
         ]

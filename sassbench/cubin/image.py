@@ -15,10 +15,14 @@ from sassbench.sass.kernel import KERNEL_NAME
 
 MAX_CUBIN_BYTES = 1 << 30
 
+FATBIN_MAGIC = b"\x50\xed\x55\xba"
+ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC = b"!<arch>\n", b"!<thin>\n"
+
 _EXTRACT = "extract its cubins with `cuobjdump -xelf all FILE`, or compile with `nvcc -cubin`"
 _OTHER_FORMATS = {
-    b"\x50\xed\x55\xba": f"a fat binary, which wraps cubins for several architectures: {_EXTRACT}",
-    b"!<arch>\n": f"a static library: {_EXTRACT}",
+    FATBIN_MAGIC: f"a fat binary, which wraps cubins for several architectures: {_EXTRACT}",
+    ARCHIVE_MAGIC: f"a static library: {_EXTRACT}",
+    THIN_ARCHIVE_MAGIC: f"a static library: {_EXTRACT}",
     b"MZ\x90\x00": f"a Windows program or library: {_EXTRACT}",
 }
 _ACCELERATED_FLAG = {OLD_ABI: 0x800, NEW_ABI: 0x8}  # the "a" of sm_90a; CUDA 13 moved it to .nv.compat
@@ -61,8 +65,17 @@ class Cubin(NamedTuple):
 
 
 def is_binary(data: bytes) -> bool:
-    """Return whether the data is a cubin, or a binary format that people mistake for one."""
+    """Return whether the data starts like compiled code of any kind, and so is no source."""
     return data.startswith((elf.MAGIC, *_OTHER_FORMATS))
+
+
+def holds_fatbins(head: bytes) -> bool:
+    """Return whether a file that starts so is a fat binary, or a host's file that may have some inside it."""
+    return head.startswith((FATBIN_MAGIC, ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC)) or _is_for_a_host(head)
+
+
+def _is_for_a_host(head: bytes) -> bool:
+    return head.startswith(elf.MAGIC) and len(head) >= 20 and int.from_bytes(head[18:20], "little") != elf.EM_CUDA
 
 
 def open_cubin(image: bytes, file: str = "") -> Cubin:
@@ -85,7 +98,7 @@ def _what_else(image: bytes) -> str:
         if b".target" in image[:4096] and b".version" in image[:4096]:
             return "PTX: compile it with `ptxas -arch sm_XX FILE -o OUT.cubin`"
         return "no ELF file; `nvcc -cubin` or `sassbench asm` makes one"
-    if len(image) >= 20 and int.from_bytes(image[18:20], "little") != elf.EM_CUDA:
+    if _is_for_a_host(image):
         return f"an ELF file for another processor; if it is a CUDA program, library or object file, {_EXTRACT}"
     if len(image) >= 20 and (image[4:6] != b"\2\1" or image[8] not in (OLD_ABI, NEW_ABI)):
         return "a 32-bit CUDA ELF file, or one whose ABI is neither 7 nor 8: compile it again with CUDA 11 to 13"

@@ -8,14 +8,16 @@ from sassbench.analysis.loop_costs import LoopCost, loop_costs
 from sassbench.analysis.timing.machine import machine_of
 from sassbench.analysis.usage import usage_of
 from sassbench.arch import Arch, ArchLike, as_arch
-from sassbench.assembly.assemble import load_kernels, source_kernels
+from sassbench.assembly.assemble import source_kernels
+from sassbench.assembly.program import Program, chosen_kernels
 from sassbench.assembly.snippet import Variables, expansions, read_snippet
-from sassbench.cubin.image import MAX_CUBIN_BYTES, is_binary
+from sassbench.cubin.content import Content
 from sassbench.errors import InputError
-from sassbench.files import Source, content_of, to_text
+from sassbench.files import Source, to_text
 from sassbench.results import Params, Results, Row
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel
+from sassbench.sass.statements import MAX_SOURCE_BYTES
 from sassbench.sass.syntax import format_instruction
 
 NAME = "analyze"
@@ -32,24 +34,35 @@ def analyze(
     warps: int = 1,
     kernel: str | None = None,
     variables: Variables | None = None,
+    dialect: str = "native",
+    allow_python: bool = False,
 ) -> Results:
-    """Predict cycles with no GPU. A `str` is SASS itself; a `pathlib.Path` names a source or a cubin,
+    """Predict cycles with no GPU. A `str` is SASS itself; a `pathlib.Path` names a source or a binary,
     and `bytes` are the content of one.
 
     A plain list of instructions is the body of a loop with no branch cost. Of a kernel, each loop is analysed.
-    warps: those on the SM. kernel: only those whose name holds this. variables: values to sweep a template over.
+    warps: those on the SM. variables: values to sweep a template over.
+    kernel, arch: which kernels to analyse, as for `disassemble`. dialect, allow_python: as for `assemble`.
 
     Each loop gives the rows cycles_per_iteration and best_cycles_per_iteration, and `code[row.cubin]` is its
     annotated listing. Raises AsmError or InputError.
     """
     if not 1 <= warps <= _MOST_WARPS:
         raise InputError(f"--warps takes 1 to {_MOST_WARPS}, not {warps}")
-    found = list(_kernels(source, None if arch is None else as_arch(arch), variables or {}))
-    chosen = [(params, each) for params, each in found if (kernel or "") in each.name]
+    target = None if arch is None else as_arch(arch)
+    content = Content(source.encode() if isinstance(source, str) else source)
+    if dialect != "native" or (content.is_binary and not isinstance(source, str)):
+        if variables:
+            what = "compiled code" if content.is_binary else "not in the native dialect"
+            raise InputError(f"{content.file or 'this'} is {what}: --set is for templates")
+        program = Program(content, target, kernel, dialect=dialect, allow_python=allow_python)
+        chosen: list[tuple[Params, Kernel]] = [({}, each) for each in program.kernels]
+    else:
+        found = list(_expanded(content, target, variables or {}))
+        names = {each.name for each in chosen_kernels([each for _, each in found], kernel)}
+        chosen = [(params, each) for params, each in found if each.name in names]
     if not chosen:
-        raise InputError(
-            f"no kernel's name holds '{kernel}'; there are {', '.join(k.name for _, k in found) or 'none'}"
-        )
+        raise InputError(f"{content.file or 'the cubin'} holds no code")
     return analysis_of(chosen, warps)
 
 
@@ -75,14 +88,9 @@ def analysis_of(kernels: Sequence[tuple[Params, Kernel]], warps: int) -> Results
     return Results(rows, None, findings, code, {"sassbench": __version__}, not_measured="this is the timing model")
 
 
-def _kernels(source: Source, arch: Arch | None, variables: Variables) -> Iterator[tuple[Params, Kernel]]:
-    data, file = (source.encode(), "") if isinstance(source, str) else content_of(source, MAX_CUBIN_BYTES)
-    if not isinstance(source, str) and is_binary(data):
-        if variables:
-            raise InputError(f"{file or 'this'} is compiled code: --set is for templates")
-        yield from (({}, kernel) for kernel in load_kernels(source, arch))
-        return
-    for params, (text,) in expansions([(file, to_text(data, file))], variables):
+def _expanded(content: Content, arch: Arch | None, variables: Variables) -> Iterator[tuple[Params, Kernel]]:
+    file = content.file
+    for params, (text,) in expansions([(file, to_text(content.whole(MAX_SOURCE_BYTES), file))], variables):
         is_whole = _WHOLE_KERNEL.search(text)
         for kernel in source_kernels(text, arch, file=file) if is_whole else [read_snippet(text, arch, file).body]:
             yield params, kernel

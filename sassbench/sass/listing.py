@@ -10,8 +10,8 @@ from sassbench.sass.syntax import format_instruction
 
 
 def format_kernels(kernels: Sequence[Kernel]) -> str:
-    """Format kernels as one source. They must share their architecture and constants, as those of one file do."""
-    lines = [f".arch {kernels[0].arch}", *_variables(".const", kernels[0].constants)]
+    """Format kernels as one source. They must share their constants and their architecture's number."""
+    lines = [f".arch {max(kernel.arch for kernel in kernels)}", *_variables(".const", kernels[0].constants)]
     for kernel in kernels:
         lines += ["", *_declarations(kernel), "", *_body(kernel)]
     return "\n".join(lines) + "\n"

@@ -2,6 +2,7 @@
 
 import re
 
+from sassbench.arch import Arch, as_arch
 from sassbench.errors import AsmError, Problem
 from sassbench.sass.control import MAX_STALL, Control
 
@@ -24,6 +25,7 @@ _HEADERS = (
     (re.compile(r"^[ \t]*(?:\.target\s|\.headerflags\s|\.{5}|Fatbin \w+ code:|={5}|compressed$).*", re.MULTILINE), ""),
     (re.compile(r"^(?:arch|code version|host|compile_size|producer|identifier|ptxasOptions) =.*", re.MULTILINE), ""),
 )
+_STATED_ARCH = re.compile(r"^[ \t]*(?:\.arch|\.target|code for)[ \t]+([\w.]+)", re.MULTILINE | re.IGNORECASE)
 _OLD_PREFIX = re.compile(r"\[[-R]{4}:(?=B)")
 _JUMP = r"\b(?:BRA|BSSY|CALL\.REL)\b[^;\n]*?"
 _NUMERIC_JUMP = re.compile(rf"({_JUMP})\b0x([0-9a-fA-F]+)(?= *;)")
@@ -46,6 +48,12 @@ def in_native_dialect(text: str, file: str) -> str:
     if has_comments and _NUMERIC_JUMP.search(text):
         text = "".join(map(_with_labels, _KERNEL_START.split(text)))
     return text
+
+
+def stated_arch(text: str) -> Arch | None:
+    """Return the architecture that a source or a pasted listing names, without reading the rest of it."""
+    match = _STATED_ARCH.search(text)
+    return as_arch(match[1]) if match else None
 
 
 def _refusal(match: re.Match[str], file: str, message: str) -> AsmError:

@@ -32,8 +32,8 @@ def test_the_suffix_of_an_architecture(compiler):
     ("content", "message"),
     [
         (b"", "it is empty"),
-        (b"\x50\xed\x55\xba\x01\x00\x10\x00", "fat binary.*cuobjdump -xelf"),
-        (b"!<arch>\nlib.o", "static library"),
+        (b"\x50\xed\x55\xba\x01\x00\x10\x00", "truncated.*header of a fat binary"),
+        (b"!<arch>\nlib.o", "truncated.*static library"),
         (b".version 8.7\n.target sm_90\n", "PTX.*ptxas"),
         (b"EXIT;", "no ELF file"),
         (b"\x7fELF\x02\x01", "truncated"),
@@ -46,7 +46,7 @@ def test_says_what_else_a_file_is(tmp_path, content, message):
 
 
 def test_a_host_program():
-    with pytest.raises(InputError, match=r"another processor.*cuobjdump"):
+    with pytest.raises(InputError, match="no fat binary in it"):
         disassemble(sys.executable)
 
 
