@@ -12,7 +12,7 @@ from sassbench.errors import AsmError, InputError, Problem, in_order
 from sassbench.files import Source, StrPath, content_of, to_text
 from sassbench.sass.batches import is_scheduled
 from sassbench.sass.kernel import KERNEL_NAME, Kernel
-from sassbench.sass.pasted import stated_arch
+from sassbench.sass.pasted import for_one_arch, stated_arch
 from sassbench.sass.source import read_source
 from sassbench.sass.statements import MAX_SOURCE_BYTES
 
@@ -132,7 +132,7 @@ def _read(
         return read_turingas(text, arch, file, name, allow_python, include)
     if include:
         raise InputError("include files belong to turingas's dialect: add --dialect turingas --allow-python")
-    kernels, problems = read_source(text, arch, file, name)
+    kernels, problems = read_source(for_one_arch(text, arch, file), arch, file, name)
     if problems:
         _refuse_turingas(text, file)
     return kernels, problems

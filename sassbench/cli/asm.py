@@ -51,6 +51,7 @@ def command(
     """Assemble SASS into a cubin, and warn of hazards. Needs no GPU."""
     from sassbench.analysis.hazards import find_hazards
     from sassbench.assembly.assemble import assemble_source, open_base, source_text
+    from sassbench.assembly.undeclared import undeclared_memory
     from sassbench.files import require_distinct, require_writable, write_whole
 
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -73,6 +74,8 @@ def command(
         print(f"warning: {hazard}", file=sys.stderr)
     if len(hazards) > _MOST_WARNINGS:
         print("warning: there are more hazards; `sassbench check` lists them", file=sys.stderr)
+    for warning in () if base else undeclared_memory(kernels):
+        print(f"warning: {warning}", file=sys.stderr)
     if base and base.left_second_form:
         print(f"warning: {_SECOND_FORM}", file=sys.stderr)
     what = kernels[0].name if len(kernels) == 1 else f"{len(kernels)} kernels"

@@ -23,8 +23,12 @@ def command(file: Path, arch: str | None, strict: bool, kernel: str | None, dial
     """
     from sassbench.assembly.check import Checked
     from sassbench.assembly.program import Program
+    from sassbench.assembly.undeclared import undeclared_memory
 
-    kernels = Program(file, arch, kernel, dialect=dialect, allow_python=allow_python).kernels
+    program = Program(file, arch, kernel, dialect=dialect, allow_python=allow_python)
+    kernels = program.kernels
+    for warning in () if program.content.is_binary else undeclared_memory(kernels):
+        print(f"warning: {warning}", file=sys.stderr)
     found = Checked(kernels, strict=True)
     for each in found:
         print(each)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from sassbench.cubin import elf
 from sassbench.cubin.attributes import INSTRUCTION_LISTS, Attribute, Code, sized, words_of
@@ -12,11 +13,38 @@ from sassbench.cubin.image import CodeSection
 from sassbench.cubin.references import References, indirect_branches, listed_offsets
 from sassbench.errors import AsmError, Problem
 from sassbench.sass.control import CONTROL_SHIFT
+from sassbench.sass.forms import BODY_MASK
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel, label_at
 from sassbench.sass.syntax import problem_at
 
 _FORM_BITS = 0xFFF  # the opcode, with the bits that say which operand is an immediate or a constant
+
+
+def with_marks_of_base(old: CodeSection, references: References, kernel: Kernel, code: bytes) -> Kernel:
+    """Give a listing from another tool the anchors and labels that it lacks, if plainly nothing has moved.
+
+    That is so if every opcode is in its old place, and every instruction that the cubin points at is the same but for
+    its control code. A listing from `disasm` is told apart by its declarations, and must keep its own marks.
+    """
+    marked = references.anchors | references.places
+    if not marked or kernel.parameters or kernel.anchors.keys() - kernel.relocated or len(code) != old.section.size:
+        return kernel
+    opcode_mask = conventions(kernel.arch).opcode_mask
+    for index, (before, after) in enumerate(zip(words_in(old.section.data), words_in(code), strict=True)):
+        if (before ^ after) & (BODY_MASK if index * WORD_BYTES in marked else opcode_mask):
+            return kernel
+    return replace(
+        kernel,
+        labels={label_at(place): place // WORD_BYTES for place in references.places} | dict(kernel.labels),
+        anchors={offset // WORD_BYTES: offset for offset in references.anchors},
+        relocated=frozenset(offset // WORD_BYTES for offset in references.relocated),
+        indirect_targets={
+            branch // WORD_BYTES: tuple(target // WORD_BYTES for target in targets)
+            for branch, targets in references.indirect.items()
+        }
+        | dict(kernel.indirect_targets),
+    )
 
 
 class Moves:

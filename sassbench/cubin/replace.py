@@ -19,7 +19,7 @@ from sassbench.cubin.attributes import (
 from sassbench.cubin.code import barrier_count, encode_kernel, padding, register_count
 from sassbench.cubin.conventions import BARRIERS_MASK, BARRIERS_SHIFT, CODE_ALIGNMENT, OLD_ABI, REGISTERS_SHIFT
 from sassbench.cubin.image import CodeSection, Cubin, open_cubin
-from sassbench.cubin.moves import Moves
+from sassbench.cubin.moves import Moves, with_marks_of_base
 from sassbench.cubin.read import decoded, read_outline
 from sassbench.cubin.references import References, find_references
 from sassbench.errors import AsmError, Problem
@@ -59,6 +59,7 @@ class _Patch:
         code = encode_kernel(kernel)
         if len(code) != old.section.size:
             code += padding(kernel, -len(code) % CODE_ALIGNMENT)
+        kernel = with_marks_of_base(old, references, kernel, code)
         moves = Moves(old, references, kernel, code)
         keeps_layout = moves.keeps_layout
         if keeps_layout and code == old.section.data and kernel.registers in (None, old.registers):

@@ -17,6 +17,7 @@ from sassbench.files import Source, to_text
 from sassbench.results import Params, Results, Row
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel
+from sassbench.sass.pasted import refuse_ptx
 from sassbench.sass.statements import MAX_SOURCE_BYTES
 from sassbench.sass.syntax import format_instruction
 
@@ -90,7 +91,9 @@ def analysis_of(kernels: Sequence[tuple[Params, Kernel]], warps: int) -> Results
 
 def _expanded(content: Content, arch: Arch | None, variables: Variables) -> Iterator[tuple[Params, Kernel]]:
     file = content.file
-    for params, (text,) in expansions([(file, to_text(content.whole(MAX_SOURCE_BYTES), file))], variables):
+    template = to_text(content.whole(MAX_SOURCE_BYTES), file)
+    refuse_ptx(template, file)
+    for params, (text,) in expansions([(file, template)], variables):
         is_whole = _WHOLE_KERNEL.search(text)
         for kernel in source_kernels(text, arch, file=file) if is_whole else [read_snippet(text, arch, file).body]:
             yield params, kernel

@@ -5,6 +5,7 @@ import pytest
 from sassbench import AsmError, analyze, assemble, check, disassemble
 from sassbench.assembly.assemble import source_kernels
 from sassbench.cubin.image import open_cubin
+from sassbench.cubin.read import read_kernels
 from sassbench.sass.pasted import in_native_dialect
 from tests.cubin.compilers import cuda13, nvdisasm_text
 
@@ -79,3 +80,130 @@ def test_a_jump_out_of_the_listing_is_never_let_pass():
 def test_native_text_is_left_as_it_is():
     for text in disassemble(cuda13("90")), "/*\nWhy? Because a & b;\n*/ EXIT; // Function : k":
         assert in_native_dialect(text, "") == text
+
+
+@pytest.mark.parametrize("arch", ["75", "90"])
+def test_a_whole_file_from_nvdisasm_goes_back_into_its_cubin(arch):
+    image = cuda13(arch)
+    assert assemble(nvdisasm_text(image, arch, "-hex"), into=image) == image
+
+
+def test_a_whole_file_from_nvdisasm_keeps_its_calls_and_jump_tables():
+    ours = {kernel.name: kernel for kernel in read_kernels(cuda13("90"))}
+    for pasted in source_kernels(nvdisasm_text(cuda13("90"), "90", "-hex")):
+        assert (pasted.functions, pasted.indirect_targets) == (
+            ours[pasted.name].functions,
+            ours[pasted.name].indirect_targets,
+        )
+    caller = next(each for each in source_kernels(nvdisasm_text(cuda13("90"), "90")) if each.name == "subroutines")
+    calls = {index + 1 for index, each in enumerate(caller.instructions) if each.opcode == "CALL"}
+    moves = [each.operands[1] for each in caller.instructions if each.opcode == "MOV"]
+    assert {caller.labels[operand.pattern] for operand in moves if operand.kind == "label"} == calls != set()
+
+
+def test_a_pasted_listing_that_has_moved_needs_its_anchors():
+    text = nvdisasm_text(cuda13("90"), "90", "-hex").replace("\n        /*0010*/  ", "\nNOP;\n        /*0010*/  ")
+    with pytest.raises(AsmError, match=r"anchor|label"):
+        assemble(text, into=cuda13("90"))
+
+
+CUASM = """// --------------------- FileHeader --------------------------
+\t.__elf_ident_osabi      51
+\t.__elf_flags            0x4b054b \t\t// Flags, SM_75(0x4b), COMPUTE_75(0x4b)
+\t.section  "", 0, SHT_NULL
+\t.section  ".shstrtab", 0, SHT_STRTAB
+    /*0000*/ .byte 0x00, 0x2e
+\t.section\t.text.k,"ax",@progbits
+\t.__section_size         0x200 \t// maybe updated by assembler
+  \t.sectioninfo\t@"SHI_REGISTERS=12"
+        .type           k,@function
+        .other          k,@"STO_CUDA_ENTRY STV_DEFAULT"
+  k:
+  .text.k:
+      [B------:R-:W-:Y:S08]         /*0000*/                   MOV R2, 32@lo(table) ;
+      [B------:R-:W-:-:S05]         /*0010*/                   EXIT ;
+\t.section\t.nv.global,"aw",@nobits
+  table:
+  \t.zero\t\t4
+"""
+PROFILE = """==PROF== Connected to process 1
+"Kernel Name","void acme::halve<(int)4>(float *)",
+"Address","Source","# Samples"
+"0x7fa000001200","      S2R R0, SR_TID.X","3"
+"0x7fa000001210","      SHF.R.U32.HI R0, RZ, 0x1, R0","41"
+"0x7fa000001220","      ISETP.NE.AND P0, PT, R0, RZ, PT","38"
+"0x7fa000001230","@P0   BRA 0x7fa000001210","90"
+"0x7fa000001240","      EXIT","1"
+"""
+DEBUGGER = """(cuda-gdb) disassemble
+Dump of assembler code for function halve(float*):
+   0x00007fa000001200 <+0>:\tS2R R0, SR_TID.X
+=> 0x00007fa000001210 <+16>:\tSHF.R.U32.HI R0, RZ, 0x1, R0
+*> 0x00007fa000001220 <+32>:\tISETP.NE.AND P0, PT, R0, RZ, PT
+   0x00007fa000001230 <+48>:\t@P0 BRA 0x10
+   0x00007fa000001240 <+64>:\tEXIT
+End of assembler dump.
+"""
+
+
+def test_a_whole_file_from_cuassembler():
+    (kernel,) = source_kernels(CUASM)
+    assert (kernel.name, str(kernel.arch), kernel.registers, kernel.relocated) == ("k", "sm_75", 12, {0})
+    assert [(each.line, each.control.stall) for each in kernel.instructions] == [(14, 8), (15, 5)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PROFILE,
+        PROFILE.replace("BRA 0x7fa000001210", "BRA 0x10").replace("\n", "\r\n"),
+        DEBUGGER,
+        DEBUGGER.replace("<+", "<halve(float*)+").replace("BRA 0x10", "BRA 0x7fa000001210 <halve(float*)+16>"),
+    ],
+    ids=["profiler", "profiler with offsets", "debugger", "debugger with names"],
+)
+def test_code_at_its_loaded_addresses(text):
+    (row,) = analyze(text).select(metric="cycles_per_iteration")
+    assert (row.params["kernel"], row.details["instructions"]) == ("halve", 3)
+
+
+def test_a_profile_of_several_launches_and_one_that_cannot_be_read():
+    assert [kernel.name for kernel in source_kernels(PROFILE * 2)] == ["halve", "halve_2"]
+    with pytest.raises(AsmError, match="--print-source sass"):
+        assemble(PROFILE.replace('"Address"', '"Line No","Source","Address"'))
+    with pytest.raises(AsmError, match=r"5: this row"):
+        assemble(PROFILE.replace("0x7fa000001210", "...", 1))
+
+
+def test_a_listing_of_several_architectures():
+    text = "\tcode for sm_52\n" + "".join(f"\tcode for sm_{n}\n\tFunction : k\nMOV R0, {n};\nEXIT;\n" for n in (80, 90))
+    with pytest.raises(AsmError, match="sm_80, sm_90: choose one with --arch"):
+        assemble(text)
+    assert "MOV R0, 0x50" in disassemble(assemble(text, arch=80))
+
+
+@pytest.mark.parametrize("command", ["asm", "check", "analyze", "tune"])
+def test_every_command_names_ptx_and_gives_advice_on_turingas_that_works(command, cli, tmp_path):
+    arguments = command, (file := tmp_path / "a"), *(["-o", tmp_path / "out"] if command in ("asm", "tune") else [])
+    file.write_text("// Generated\n.version 9.0\n.target sm_90\n.entry k() { mov.b64 %rd1, {%r1, %r2}; }\n")
+    assert "this is PTX, not SASS: compile it with `ptxas -arch sm_90" in cli(*arguments)[2]
+    file.write_text("<regs>\n0-3 : a, b, c, d\n</regs>\n--:-:-:-:2 FFMA a, b, c, d;\n--:-:-:-:2 EXIT;\n")
+    assert cli(*arguments)[2].endswith("add --dialect turingas\n")
+    assert cli(*arguments, "--dialect", "turingas")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "declaration", "warning"),
+    [
+        ("STS [0x400], RZ;", ".shared 4", "uses shared memory and declares none"),
+        ("LDC R0, c[0x0][0x218];", ".param p, 12", "c[0x0][0x218], a parameter"),
+        ("LDC R0, c[0x3][0x0];", ".const table, 4", "c[0x3], a constant bank"),
+    ],
+)
+@pytest.mark.parametrize("count", [1, 40])
+def test_undeclared_memory_gives_a_warning(line, declaration, warning, count, cli, tmp_path):
+    file, output = tmp_path / "a.sass", tmp_path / "a.cubin"
+    for head in "", declaration:
+        file.write_text(head + f"\n{line}" * count + "\nEXIT;")
+        results = cli("check", file), cli("asm", file, "-o", output)
+        assert [(code, warning in error) for code, _, error in results] == [(0, not head)] * 2
