@@ -1,13 +1,15 @@
 """sassbench disasm"""
 
+import gc
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from sassbench.cli import options
 
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000  # disassembling makes many objects and no cycles
 _COLUMNS = ("instructions", "registers", "shared", "stack", "spills")
 
 
@@ -17,18 +19,22 @@ _COLUMNS = ("instructions", "registers", "shared", "stack", "spills")
 @click.option("--list", "only_list", is_flag=True, help="List the kernels and their resources, without their code.")
 @options.kernel
 @click.option("--arch", metavar="A", help="Such as 75 or sm_90. Needed if the file has several.")
-def command(file: Path, output: Path | None, only_list: bool, kernel: str | None, arch: str | None) -> None:
+@click.option("--lines", is_flag=True, help="Show the source lines that nvcc -lineinfo recorded.")
+def command(
+    file: Path, output: Path | None, only_list: bool, kernel: str | None, arch: str | None, lines: bool
+) -> None:
     """Turn compiled code into a listing that you can edit and assemble again.
 
     FILE is a cubin, a fat binary, an object file, a library or an executable, from CUDA 11 to 13.
     """
-    from sassbench.assembly.disassemble import disassemble
+    from sassbench.assembly.disassemble import disassembly
     from sassbench.files import require_distinct, require_writable, write_whole
 
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if output is not None:
         require_distinct(output, file)
         require_writable(output)
-    pieces: Iterable[str] = _table(file, arch, kernel) if only_list else [disassemble(file, arch=arch, kernel=kernel)]
+    pieces = _table(file, arch, kernel) if only_list else disassembly(file, arch, kernel, lines)
     if output is None:
         sys.stdout.writelines(pieces)
     else:

@@ -10,24 +10,32 @@ from sassbench.errors import SassbenchError
 
 
 @click.command()
-@click.argument("original", type=Path, metavar="ORIGINAL.cubin")
-@click.argument("tuned", type=Path, metavar="TUNED.cubin")
+@click.argument("original", type=Path, metavar="ORIGINAL")
+@click.argument("tuned", type=Path, metavar="TUNED")
 @click.argument("launch", type=Path, metavar="LAUNCH.toml")
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For the random inputs.")
 @click.option("--repeats", default=20, metavar="N", help="Timed launches of each.")
+@click.option("--arch", metavar="A", help="For libraries or programs with several.")
 @options.device
 @click.option(
     "--timeout", type=click.FloatRange(0.1, 3600), default=60, metavar="SECONDS", help="Stop after this long."
 )
-def command(original: Path, tuned: Path, launch: Path, seed: int, repeats: int, device: int, timeout: float) -> None:
-    """Run two cubins on the same random inputs, compare their outputs bit for bit, and time them.
+def command(
+    original: Path, tuned: Path, launch: Path, seed: int, repeats: int, arch: str | None, device: int, timeout: float
+) -> None:
+    """Run two versions of a kernel on the same random inputs, compare their outputs bit for bit, and time them.
 
-    LAUNCH.toml gives the kernel, grid, block and arguments.
+    Each file is a cubin, a library or a program. LAUNCH.toml gives the kernel, grid, block and arguments.
     """
+    from sassbench.arch import as_arch
+    from sassbench.cubin.binary import cubin_with
     from sassbench.tuning.launch_file import read_launch
     from sassbench.tuning.verify import verify
 
-    found = verify(original, tuned, repeats=repeats, device=device, timeout=timeout, **read_launch(launch, seed))
+    described = read_launch(launch, seed)
+    target = as_arch(arch) if arch else None
+    before, after = (cubin_with(file, target, described.get("kernel")) for file in (original, tuned))
+    found = verify(before, after, repeats=repeats, device=device, timeout=timeout, **described)
     times = f"{found.original_seconds * 1e6:,.1f} µs before, {found.tuned_seconds * 1e6:,.1f} µs after"
     for warning in found.warnings:
         print(f"warning: {warning}", file=sys.stderr)

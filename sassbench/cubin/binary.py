@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from sassbench.arch import Arch, known_archs
@@ -34,6 +35,7 @@ class Found(NamedTuple):
     name: str
     """Its name in a listing: the symbol, with a number after it if the file has a different kernel of that name."""
     symbol: str
+    arch: Arch
     places: list[Place]
 
 
@@ -159,7 +161,7 @@ class Binary:
                 if key in known:
                     known[key].places.append(place)
                 else:
-                    known[key] = Found(versioned(symbol, len(known) + 1), symbol, [place])
+                    known[key] = Found(versioned(symbol, len(known) + 1), symbol, cubin.arch, [place])
                     yield known[key], cubin, code
 
     def find(self, arch: Arch | None, wanted: str | None = None) -> list[Found]:
@@ -188,7 +190,7 @@ class Binary:
         by_name = {each.name: each for each in found}
         edits: dict[Place, list[Kernel]] = defaultdict(list)
         for kernel in kernels:
-            _, symbol, (first, *copies) = by_name[kernel.name]
+            _, symbol, _, (first, *copies) = by_name[kernel.name]
             edits[first].append(replace(kernel, name=symbol))
             for place in copies:
                 edits[place].append(replace(kernel, name=symbol, constants=()))
@@ -225,6 +227,19 @@ class Binary:
             reason = f"{self} has no such kernel for {kernels[0].arch}; it has {some_of(list(index))}"
             raise AsmError([Problem(f"cannot put {each.name} back: {reason}", each.file) for each in strays[:10]])
         return found
+
+
+def cubin_with(file: Path, arch: Arch | None, kernel: str | None) -> Path | bytes:
+    """Return the cubin inside the file that holds this kernel, or the path itself if the file has no fat binaries."""
+    content = Content(file)
+    if not holds_fatbins(content.head(elf.HEADER.size)):
+        return file if file.is_file() else content.whole(MAX_CUBIN_BYTES)
+    binary = Binary(content)
+    found = binary.find(arch, kernel)
+    if len({each.places[0] for each in found}) > 1:
+        names = some_of([each.name for each in found])
+        raise InputError(f"different kernels in {binary} fit that name ({names}): give the cubin of one of them")
+    return binary.cubin(found[0].places[0]).elf.image
 
 
 def _identity(cubin: Cubin, code: CodeSection) -> object:

@@ -12,7 +12,7 @@ from sassbench.cubin.image import MAX_CUBIN_BYTES, CodeSection, Cubin, open_cubi
 from sassbench.cubin.references import References, find_references
 from sassbench.errors import InputError
 from sassbench.files import Source, content_of
-from sassbench.sass.decode import decode_word
+from sassbench.sass.decode_many import decode_words
 from sassbench.sass.instruction import WORD_BYTES, Instruction
 from sassbench.sass.kernel import MAX_INSTRUCTIONS, START, Kernel, Variable, label_at
 from sassbench.sass.layout import CONSTANT_BANK, kernel_layout, kernel_limits
@@ -84,10 +84,7 @@ def read_kernel(cubin: Cubin, code: CodeSection, file: str = "") -> Kernel:
 
 
 def decoded(cubin: Cubin, code: CodeSection, references: References) -> Addresses:
-    words = enumerate(words_in(code.section.data))
-    return Addresses(
-        [decode_word(word, cubin.arch, index * WORD_BYTES) for index, word in words], references, cubin.arch
-    )
+    return Addresses(decode_words(words_in(code.section.data), cubin.arch), references, cubin.arch)
 
 
 def read_outline(cubin: Cubin, code: CodeSection) -> Kernel:

@@ -10,7 +10,7 @@ from sassbench.sass import tables
 from sassbench.sass.control import Control
 from sassbench.sass.encode import encode_word
 from sassbench.sass.fields import REALS, Field
-from sassbench.sass.forms import GUARD_SHIFT, OPCODE_MASK, Form
+from sassbench.sass.forms import GUARD_MASK, GUARD_SHIFT, OPCODE_MASK, Form
 from sassbench.sass.instruction import (
     CONSTANT_INDEX,
     PLACEHOLDER,
@@ -43,10 +43,10 @@ def instruction_in(word: int, form: Form) -> Instruction | None:
     modifiers, patterns = _skeleton(form.shapes, tokens)
     reused = [position for position, bit in form.reuse if word >> bit & 1]
     operands = tuple(
-        _operand(form.shapes[n], patterns[n], fields, word & form.operand_masks[n], n in reused)
+        operand_in(form.shapes[n], patterns[n], fields, word & form.operand_masks[n], n in reused)
         for n, fields in enumerate(form.operand_fields)
     )
-    guard = _guard(word >> GUARD_SHIFT & 15, form.guard)
+    guard = guard_in(word & GUARD_MASK, form.guard)
     instruction = Instruction(form.opcode, modifiers, operands, guard, Control.of_word(word))
     if (target := branch_target(instruction)) is not None:
         return instruction.with_operand(target, number_operand(int(operands[target].numbers[0]) + WORD_BYTES))
@@ -55,7 +55,7 @@ def instruction_in(word: int, form: Form) -> Instruction | None:
 
 @lru_cache(maxsize=1 << 16)
 def _decoded(word: int, arch: Arch) -> Instruction:
-    for fixed_mask, base, form in _candidates(word & OPCODE_MASK, arch):
+    for fixed_mask, base, form in candidates(word & OPCODE_MASK, arch):
         if word & fixed_mask == base and (instruction := instruction_in(word, form)):
             try:
                 if encode_word(instruction, arch) == word:
@@ -75,7 +75,7 @@ def _opcodes_by_bits(arch: Arch) -> dict[int, list[str]]:
 
 
 @cache
-def _candidates(bits: int, arch: Arch) -> list[tuple[int, int, Form]]:
+def candidates(bits: int, arch: Arch) -> list[tuple[int, int, Form]]:
     """Return the forms with these opcode bits, most specific first, since nvdisasm omits operands at their default."""
     forms = (form for opcode in _opcodes_by_bits(arch).get(bits, ()) for form in tables.forms(opcode, arch))
     matching = [(form.fixed_mask, form.base, form) for form in forms if form.base & OPCODE_MASK == bits]
@@ -89,7 +89,8 @@ def _skeleton(shapes: tuple[str, ...], tokens: Tokens) -> tuple[Tokens, tuple[st
 
 
 @lru_cache(maxsize=1 << 16)
-def _operand(shape: str, pattern: str, fields: tuple[Field, ...], word: int, reuse: bool) -> Operand:
+def operand_in(shape: str, pattern: str, fields: tuple[Field, ...], word: int, reuse: bool) -> Operand:
+    """Return the operand that these fields of the word hold."""
     if not fields:
         return Operand("name", pattern)
     if shape == "I":
@@ -104,7 +105,9 @@ def _operand(shape: str, pattern: str, fields: tuple[Field, ...], word: int, reu
 
 
 @cache
-def _guard(bits: int, file: str) -> Operand | None:
+def guard_in(word: int, file: str) -> Operand | None:
+    """Return the guard predicate of a word whose other bits are zero, or None if it is the usual PT."""
+    bits = word >> GUARD_SHIFT
     if bits == CONSTANT_INDEX[file]:
         return None
     return Operand("register", "!" * (bits >> 3) + file, (Register(file, bits & 7),))

@@ -1,20 +1,29 @@
 """Print kernels as a source in the native dialect."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
+from sassbench.arch import Arch
+from sassbench.sass.control import Control
 from sassbench.sass.directives import natural_offset
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import START, Kernel, Variable
 from sassbench.sass.syntax import format_instruction
 
+Comments = Mapping[int, str]  # a line to print before the instruction at each index
+
 
 def format_kernels(kernels: Sequence[Kernel]) -> str:
     """Format kernels as one source. They must share their constants and their architecture's number."""
-    lines = [f".arch {max(kernel.arch for kernel in kernels)}", *_variables(".const", kernels[0].constants)]
-    for kernel in kernels:
-        lines += ["", *_declarations(kernel), "", *_body(kernel)]
-    return "\n".join(lines) + "\n"
+    return "".join(listing_parts(max(kernel.arch for kernel in kernels), ((kernel, {}) for kernel in kernels)))
+
+
+def listing_parts(arch: Arch, kernels: Iterable[tuple[Kernel, Comments]]) -> Iterator[str]:
+    """Yield the text of a listing one kernel at a time, so that no more than one needs to be in memory."""
+    for number, (kernel, comments) in enumerate(kernels):
+        head = [] if number else [f".arch {arch}", *_variables(".const", kernel.constants)]
+        yield "\n".join([*head, "", *_declarations(kernel), "", *_body(kernel, comments), ""])
 
 
 def _variables(directive: str, variables: Sequence[Variable]) -> Iterator[str]:
@@ -35,7 +44,12 @@ def _declarations(kernel: Kernel) -> Iterator[str]:
         yield f".registers {kernel.registers}"
 
 
-def _body(kernel: Kernel) -> Iterator[str]:
+@lru_cache(maxsize=1 << 14)
+def _prefix(control: Control | None) -> str:
+    return f"{control} " if control else ""
+
+
+def _body(kernel: Kernel, comments: Comments) -> Iterator[str]:
     labels: dict[int, list[str]] = defaultdict(list)
     for name, index in kernel.labels.items():
         if name != START:
@@ -44,8 +58,12 @@ def _body(kernel: Kernel) -> Iterator[str]:
     for index, instruction in enumerate(kernel.instructions):
         if index in functions:
             yield from ("", ".subroutine")
-        yield from (f"{name}:" for name in labels.get(index, ()))
-        line = f"    /*{index * WORD_BYTES:04x}*/ {format_instruction(instruction)}"
+        if index in labels:
+            yield from (f"{name}:" for name in labels[index])
+        if index in comments:
+            yield f"    // {comments[index]}"
+        prefix = "" if instruction.is_raw else _prefix(instruction.control)
+        line = f"    /*{index * WORD_BYTES:04x}*/ {prefix}{format_instruction(instruction, with_control=False)}"
         if index in kernel.anchors:
             line += f" .anchor {kernel.anchors[index]:#x}{', relocated' if index in kernel.relocated else ''} ;"
         if index in kernel.indirect_targets:

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from sassbench import AsmError, InputError, analyze, assemble, check, disassemble, tune
+from sassbench.arch import Arch
+from sassbench.cubin.binary import cubin_with
 from sassbench.cubin.kernel_names import chosen_names
 from sassbench.editing import rewrite
 from tests.cubin.compilers import cuda13
@@ -227,3 +229,11 @@ def test_an_object_file_from_nvcc(tmp_path: Path):
     subprocess.run(["nvcc", "-arch=sm_90", "-Xfatbin=-compress-all", "-c", source, "-o", file], check=True)
     assert assemble(listing := disassemble(file), into=file) == file.read_bytes()
     assert disassemble(assemble(edited(listing), into=file)) == edited(listing) != listing
+
+
+def test_verify_takes_the_cubin_out_of_a_program(cli, tmp_path, no_gpu):
+    (file := tmp_path / "app").write_bytes(WRAPPERS["program"](fat("lz4")))
+    launch = 'kernel = "refill"\ngrid = 1\nblock = 32\narguments = [{ type = "int32", count = 1, value = 0 }]'
+    (tmp_path / "k.toml").write_text(launch)
+    assert cubin_with(file, Arch(90), "refill") == cubin()
+    assert cli("verify", file, file, tmp_path / "k.toml", "--arch", "90")[0] == 3
