@@ -8,7 +8,7 @@ from sassbench.errors import InputError
 _VERSION = re.compile(r"(.+)\.([0-9]+)")
 _INNERMOST = re.compile(r"<[^<>]*>")
 _MOST_SHOWN = 10
-_LONGEST_SHOWN = 200
+_LONGEST_SHOWN = 100
 _LONGEST_DEMANGLED = 1 << 14
 
 
