@@ -16,8 +16,6 @@ from sassbench.files import DATA
 
 ARCH_DIR = DATA / "arch"
 
-_TEGRA = (72, 87)  # outside the binary compatibility of their generation
-
 Facts = dict[str, Any]
 
 
@@ -43,7 +41,9 @@ class Arch(NamedTuple):
 
     def runs_on(self, device: "Arch") -> bool:
         """NVIDIA's binary compatibility rule: the same major version, and a minor version at least as high."""
-        if self.suffix or device.number in _TEGRA:
+        if self.suffix or any(
+            each in known_archs() and each.facts()["support"]["integrated"] for each in (self, device)
+        ):
             return self.number == device.number
         return self.number // 10 == device.number // 10 and self.number <= device.number
 
@@ -57,7 +57,7 @@ def known_archs() -> tuple[Arch, ...]:
 
 
 def as_arch(value: ArchLike) -> Arch:
-    """The architecture that 75, "sm_75", "SM75" or "7.5" names."""
+    """Return the architecture that 75, "sm_75", "SM75" or "7.5" names. The cubins of sm_120f are those of sm_120."""
     arch = value if isinstance(value, Arch) else _spelled(str(value))
     if arch not in known_archs():
         raise _unknown(value)
@@ -70,10 +70,10 @@ def best_arch_for(device: Arch) -> Arch:
 
 
 def _spelled(text: str) -> Arch:
-    match = re.fullmatch(r"(?:sm[_-]?)?([0-9]{1,2})\.?([0-9])(a?)", text.strip().lower())
+    match = re.fullmatch(r"(?:sm[_-]?)?([0-9]{1,2})\.?([0-9])(?:(a)|(?<=[0-9]{3})f)?", text.strip().lower())
     if not match:
         raise _unknown(text)
-    return Arch(int(match[1] + match[2]), match[3])
+    return Arch(int(match[1] + match[2]), match[3] or "")
 
 
 def _unknown(value: ArchLike) -> InputError:

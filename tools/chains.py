@@ -15,6 +15,7 @@ import click
 from sassbench.analysis.hazards import find_hazards
 from sassbench.arch import Arch, as_arch
 from sassbench.cubin.read import read_kernels
+from tools.derive.ptx import newest_ptx
 
 # IN is the operand under study and OUT the result; b and c are other values.
 _HALVES = "mov.b32 {l, h}, IN; mov.b32 {m, n}, b;"
@@ -85,7 +86,7 @@ _SOURCES = (
     "mov.u32 a, %ctaid.x; ld.param.v2.b32 {b, c}, [values]; mov.u32 y, c;",  # for the uniform datapath
 )
 _USES = ("st.global.b32 [g], y;", "st.volatile.shared.b32 [y], t;")
-_HEADER = ".version 8.8\n.target {}\n.address_size 64\n.const .b32 table[64];\n"
+_HEADER = ".version {}\n.target {}\n.address_size 64\n.const .b32 table[64];\n"
 _ENTRY = (
     ".entry k{}(.param .u64 data, .param .align 8 .b32 values[2]) {{ .reg .b16 l, h, m, n;"
     " .reg .b32 a, b, c, e, f, i, x, y, t; .reg .b64 g, v, w; .reg .pred p, q;"
@@ -126,7 +127,7 @@ def chain_bodies() -> list[str]:
 
 def compiled(bodies: Sequence[str], ptxas: Path, arch: Arch) -> bytes:
     """Without the kernels that this architecture cannot have."""
-    header = _HEADER.format(arch)
+    header = _HEADER.format(newest_ptx(ptxas), arch)
     with tempfile.TemporaryDirectory() as folder:
         source, cubin = Path(folder, "chains.ptx"), Path(folder, "chains.cubin")
         source.write_text(header + "".join(_ENTRY.format(*numbered) for numbered in enumerate(bodies)))

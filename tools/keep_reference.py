@@ -23,6 +23,8 @@ def table_text(results: Results) -> str:
     for row in results.select("instructions"):
         if "form" in row.params:
             forms[row.params["op"], row.params["form"]][row.metric] = row
+    levels = {str(row.params["level"]): row.value for row in results.select("memory_latency") if row.headline}
+    loads = "a load takes {l1:.0f} cycles from L1, {l2:.0f} from L2 and {dram:.0f} from DRAM".format_map(levels)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(Entry._fields)
@@ -31,6 +33,7 @@ def table_text(results: Results) -> str:
         shown = [rows["latency_to_reader" if to_reader else "latency"], rows["issue_interval"], rows["throughput"]]
         figures = ["" if row.value is None else f"{round(row.value, 1):g}" for row in shown]
         note = "latency into a plain reader" if to_reader else shown[0].reason
+        note = note and note.replace("see memory_latency", loads)
         writer.writerow([*names, *figures, shown[2].details.get("pipe"), note])
     return text.getvalue()
 

@@ -1,5 +1,5 @@
 """Rewrite arch/compiler_distances.csv: where ptxas always leaves more cycles between two instructions than
-arch/latency.toml lists. The scheduler and the tuner then leave as many.
+arch/latency.toml lists. The scheduler and the tuner then leave as many. Give CUDA 12's ptxas, then CUDA 13's.
 
 The opposite fault, a rule that ptxas does not keep, shows as a finding of `sassbench check --strict`.
 """
@@ -24,9 +24,10 @@ from sassbench.sass.kernel import Kernel
 from sassbench.toolchain.nvrtc import compile_cuda
 from tools.campaign.generator import cuda_source, features_of
 from tools.chains import chain_bodies, compiled
+from tools.derive.ptx import knows
 from tools.older_compiler import through_ptx
 
-_OLDEST_OF_NVRTC = Arch(75)
+_ONLY_IN_CUDA_12 = Arch(70), Arch(72), Arch(101)
 _HORIZON = 40  # cycles; above every fixed latency
 _PACING = 2  # ptxas leaves this much between any two instructions of one pipe
 
@@ -47,8 +48,9 @@ def corpora(ptxas: Path, arch: Arch) -> tuple[Sequence[Kernel], Sequence[Kernel]
     The first keeps apart instructions that share a unit but not a distance. The second has more kinds of dependence.
     """
     chains = read_kernels(compiled(chain_bodies(), ptxas, arch))
-    sources = [cuda_source(seed, [feature]) for seed, feature in enumerate(features_of(arch))]
-    build = partial(through_ptx, ptxas=ptxas) if arch < _OLDEST_OF_NVRTC else compile_cuda
+    features = features_of(Arch(70) if arch in _ONLY_IN_CUDA_12 else arch)
+    sources = [cuda_source(seed, [feature]) for seed, feature in enumerate(features)]
+    build = partial(through_ptx, ptxas=ptxas) if arch in _ONLY_IN_CUDA_12 else compile_cuda
     return chains, [*chains, *(kernel for source in sources for kernel in read_kernels(build(source, arch=arch)))]
 
 
@@ -88,14 +90,15 @@ def _sightings(usage: Usage) -> Iterator[tuple[Link, int, bool]]:
             yield Link(kind, lowest_register(registers).file, names[0], names[1], listed), cycles, is_forced
 
 
-def _rows(ptxas: Path, arch: Arch) -> list[tuple[object, ...]]:
+def _rows(compilers: Sequence[Path], arch: Arch) -> list[tuple[object, ...]]:
+    ptxas = next(each for each in compilers if knows(each, arch))
     seen = forced_distances(*corpora(ptxas, arch))
     return [(arch.number, *link[:-1], cycles) for link, cycles in seen.items() if cycles > link.listed]
 
 
 @click.command(help=__doc__)
-@click.argument("ptxas", type=Path)
-def main(ptxas: Path) -> None:
+@click.argument("ptxas", type=Path, nargs=-1, required=True)
+def main(ptxas: Sequence[Path]) -> None:
     with ProcessPoolExecutor() as pool:
         tables = list(pool.map(partial(_rows, ptxas), [arch for arch in known_archs() if not arch.suffix]))
     with COMPILER_DISTANCES.open("w", encoding="utf-8", newline="") as file:

@@ -112,7 +112,7 @@ def highest_register(instructions: Iterable[Instruction], arch: Arch) -> int:
                 if number > top and file == "R" and number != zero:
                     top = number
         # Only a matrix instruction has a run of more than four, so most are too far below the highest to pass it.
-        if top + _WIDEST_ALIGNMENT > highest or instruction[0].endswith("MMA"):
+        if top + _WIDEST_ALIGNMENT > highest or instruction[0].endswith(("MMA", "TM")):
             highest = max(highest, top)
             for field in wide_fields(roles_of(instruction, arch)):
                 if field.file == "R" and (first := first_register(instruction, field)) is not None:

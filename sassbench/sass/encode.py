@@ -234,7 +234,9 @@ def _filled(plan: _Plan, instruction: Instruction, address: int, labels: Mapping
         for first, place in form.twins:
             shared = form.operand_masks[first] & form.operand_masks[place]
             if (slots[first][operands[first]] ^ slots[place][operands[place]]) & shared:
-                raise ValueError(f"this operand and operand {first + 1} are one field, so they must be the same")
+                raise ValueError(
+                    f"this operand and operand {first + 1} are one field and must be the same (for idesc, plus 1)"
+                )
         if wide_on and (fault := misaligned(instruction, wide_on)):
             raise AsmError([problem_at(instruction, fault[1], fault[0])])
         place = GUARD

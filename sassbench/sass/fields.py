@@ -63,7 +63,7 @@ class Field(NamedTuple):
     type: str = "unsigned"  # or signed, or one of REALS
     shift: int = 0  # low bits of the value that are not stored, and must be 0
     invert: int = 0  # stored bits that are the opposite of the value's
-    only: int = 0  # the one value of a field that has no bits
+    only: int = 0  # the one value of a field that has no bits; in a register's field, a number added to the bits
 
     @staticmethod
     def parse(text: str) -> "Field":
@@ -76,7 +76,12 @@ class Field(NamedTuple):
         if not self.bits:
             return f"={self.only}"
         text = str(self.bits) + (f":{self.type}" if self.type != "unsigned" else "")
-        return text + (f"<<{self.shift}" if self.shift else "") + (f"^{self.invert:#x}" if self.invert else "")
+        return (
+            text
+            + (f"<<{self.shift}" if self.shift else "")
+            + (f"^{self.invert:#x}" if self.invert else "")
+            + (f"={self.only}" if self.only else "")
+        )
 
     def put_register(self, register: Register) -> int:
         """Return the register's bits in the word. Like all `put` methods, raises ValueError if it does not fit."""
@@ -92,6 +97,7 @@ class Field(NamedTuple):
             number = top
         if register.file == "SB":
             top = SCOREBOARDS - 1
+        number -= self.only
         if not 0 <= number <= top or number & (1 << self.shift) - 1:
             raise ValueError(f"{register} cannot stand here")
         return self.bits.put(number >> self.shift ^ self.invert)
@@ -136,7 +142,7 @@ class Field(NamedTuple):
         value = self.bits.get(word) ^ self.invert
         if self.type == "signed":
             value -= value >> self.width - 1 << self.width
-        return value << self.shift | self.only
+        return (value << self.shift) + self.only
 
     def get_real(self, word: int) -> float:
         return self._real(self.bits.get(word))

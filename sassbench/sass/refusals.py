@@ -7,30 +7,69 @@ from sassbench.arch import Arch, known_archs
 from sassbench.errors import Problem
 from sassbench.sass import tables
 from sassbench.sass.forms import Form
-from sassbench.sass.instruction import Instruction
-from sassbench.sass.spelling import ambiguous_operand
-from sassbench.sass.syntax import MNEMONIC, problem_at
+from sassbench.sass.instruction import Instruction, Operand
+from sassbench.sass.operands import parse_operand
+from sassbench.sass.spelling import DEFAULT_DESCRIPTOR, DESCRIBED_OPCODES, ambiguous_operand
+from sassbench.sass.syntax import MNEMONIC, format_instruction, problem_at
 from sassbench.sass.tokens import Tokens, position_of, spelled, tokens_of
 
 _MOST_LISTED = 12
+_SCOPES = ("CTA", "SM", "GPU", "SYS")
 
 
 def refusal(instruction: Instruction, arch: Arch) -> Problem:
     if not tables.has_tables(arch):
         return problem_at(instruction, f"there are no encoding tables for {arch}")
     if instruction.opcode not in tables.opcodes(arch):
-        return problem_at(instruction, _unknown_opcode(instruction.opcode, arch))
+        return problem_at(instruction, _unknown_opcode(instruction.opcode, arch) + _suggestion(instruction, arch))
     if ambiguous := ambiguous_operand(instruction, arch):
         place, spellings = ambiguous
         message = f"compilers encode this line in two ways that mean the same: choose one, as in {spellings}"
         return problem_at(instruction, f"{message} (on {arch})", place)
     forms = tables.forms(instruction.opcode, arch, tuple(operand.shape for operand in instruction.operands))
     message, place = _wrong_tokens(instruction, forms) if forms else _wrong_operands(instruction, arch)
-    return problem_at(instruction, f"{message} (on {arch})", place)
+    return problem_at(instruction, f"{message} (on {arch}){_suggestion(instruction, arch)}", place)
+
+
+def _suggestion(instruction: Instruction, arch: Arch) -> str:
+    """Return the nearest spelling of a global access that this architecture takes, as the end of a message."""
+    candidates = [instruction] if instruction.opcode in DESCRIBED_OPCODES else []
+    for respelled in _other_opcode, _with_descriptor, _with_scope, _with_predicate_result:
+        candidates += list(map(respelled, candidates))
+    for each in candidates[1:]:
+        shapes = tuple(operand.shape for operand in each.operands)
+        if any(form.word_for(tokens_of(each)) is not None for form in tables.forms(each.opcode, arch, shapes)):
+            return f"; write {format_instruction(each, with_control=False).removesuffix(' ;')}"
+    return ""
+
+
+def _other_opcode(instruction: Instruction) -> Instruction:
+    return instruction._replace(opcode={"RED": "REDG", "REDG": "RED"}.get(instruction.opcode, instruction.opcode))
+
+
+def _with_descriptor(instruction: Instruction) -> Instruction:
+    def described(operand: Operand) -> Operand:
+        if operand.pattern != "[R.64+I]":
+            return operand
+        return operand._replace(pattern="desc[UR][R.64+I]", registers=(DEFAULT_DESCRIPTOR, *operand.registers))
+
+    return instruction._replace(operands=tuple(map(described, instruction.operands)))
+
+
+def _with_scope(instruction: Instruction) -> Instruction:
+    """A scope needs .STRONG, and .STRONG needs a scope."""
+    scope = next((each for each in instruction.modifiers if each in _SCOPES), "GPU")
+    others = (each for each in instruction.modifiers if each not in (*_SCOPES, "STRONG"))
+    return instruction._replace(modifiers=(*others, "STRONG", scope))
+
+
+def _with_predicate_result(instruction: Instruction) -> Instruction:
+    return instruction._replace(operands=(parse_operand("PT"), *instruction.operands))
 
 
 def _unknown_opcode(opcode: str, arch: Arch) -> str:
-    if others := [str(other) for other in known_archs() if opcode in tables.opcodes(other)]:
+    owners = dict.fromkeys(map(tables.table_owner, known_archs()))
+    if others := [str(other) for other in owners if opcode in tables.opcodes(other)]:
         return f"{opcode} is not an instruction of {arch}, only of {', '.join(others)}"
     close = get_close_matches(opcode[:40], tables.opcodes(arch), 1)
     return f"unknown instruction {opcode[:40]}" + (f"; did you mean {close[0]}?" if close else "")

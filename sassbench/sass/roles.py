@@ -95,7 +95,7 @@ def _rules(arch: Arch) -> dict[str, Facts]:
 def _derived(instruction: Instruction, arch: Arch) -> Roles:
     rule = _rules(arch).get(instruction.opcode)
     runs = widths_of(instruction, rule["family"]) if rule and "family" in rule else {}
-    if rule is None or runs is None:
+    if rule is None or runs is None or not rule.get("followed", True):
         return NOT_UNDERSTOOD
     widths = _widths(instruction, rule, arch.facts("opcodes")["sizes"])
     results = _result_count(instruction.operands, rule.get("writes", "PPRPP"))

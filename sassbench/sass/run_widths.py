@@ -14,7 +14,7 @@ Widths = dict[int, int]
 _COORDINATES = {"1D": 1, "1D_BUFFER": 1, "2D": 2, "ARRAY_1D": 2, "1D_ARRAY": 2, "ARRAY_CUBE": 4}
 _COORDINATES |= dict.fromkeys(("3D", "CUBE", "ARRAY_2D", "2D_ARRAY"), 3)
 _TEXTURE_EXTRAS = ("LL", "LB", "LC", "AOFFI", "DC", "MS")  # each takes one more source register
-_UNCHECKED = frozenset({"ULB", "ULL", "ULC", "UAOFFI", "UMS", "UAI", "PTP", "W", "GATHER4"})
+_UNCHECKED = frozenset({"ULB", "ULL", "ULC", "UAOFFI", "UMS", "UAI", "PTP", "W", "GATHER4", "STAT"})
 
 
 def widths_of(instruction: Instruction, family: str) -> Widths | None:
@@ -82,10 +82,18 @@ def _tensor_copy(instruction: Instruction) -> Widths:
     return {0: dimensions + {"UTMALDG": 2, "UTMAPF": 0}.get(instruction.opcode, 1), 1: 2}
 
 
+def _tensor_memory(instruction: Instruction) -> Widths:
+    modifiers = instruction.modifiers
+    repeats = next((int(modifier[1:]) for modifier in modifiers if modifier[0] == "X"), 1)
+    each = 4 if "16DP256BIT" in modifiers else 2 if "16DP128BIT" in modifiers else 1
+    return {_positions(instruction, "R")[0]: repeats * each}
+
+
 _FAMILIES: dict[str, Callable[[Instruction], Widths | None]] = {
     "warpgroup": _warpgroup,
     "texture": _texture,
     "surface": _surface,
     "bulk_copy": _bulk_copy,
     "tensor_copy": _tensor_copy,
+    "tensor_memory": _tensor_memory,
 }

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
-from sassbench.arch import ARCH_DIR, Arch
+from sassbench.arch import ARCH_DIR, Arch, known_archs
 from sassbench.sass.fields import Bits, Field
 from sassbench.sass.forms import Choice, Form
 from sassbench.sass.instruction import Instruction
+from sassbench.sass.short_forms import without_carries
 from sassbench.sass.syntax import parse_instruction
 from sassbench.sass.tokens import Tokens
 
@@ -30,7 +31,12 @@ def opcodes(arch: Arch) -> dict[str, tuple[int, ...]]:
 def forms(opcode: str, arch: Arch, shapes: tuple[str, ...] | None = None) -> tuple[Form, ...]:
     """Return the opcode's forms, or those with these operand shapes. If two can encode a line, the first is right."""
     rows = _form_rows(opcode, arch) if opcode in opcodes(arch) else {}
-    return tuple(_form(opcode, row) for key in (rows if shapes is None else [shapes]) for row in rows.get(key, ()))
+    found = tuple(_form(opcode, row) for key in (rows if shapes is None else [shapes]) for row in rows.get(key, ()))
+    if found or shapes is None or opcode not in arch.facts("spelling")["optional_carries"]["opcodes"]:
+        return found
+    longer = (form for form in forms(opcode, arch) if len(form.shapes) > len(shapes))
+    shortened = (without_carries(form, len(form.shapes) - len(shapes)) for form in longer)
+    return tuple(form for form in shortened if form and form.shapes == shapes)
 
 
 def examples(arch: Arch) -> Iterator[Instruction]:
@@ -54,8 +60,16 @@ def _rows(name: str, kind: str, arch: Arch) -> list[str]:
     return [rest for tags, rest in _lines(name)[kind] if tag in _expanded(tags)]
 
 
+@cache
+def table_owner(arch: Arch) -> Arch:
+    """Return the architecture whose tables this one uses: itself, or the nearest predecessor that encodes alike."""
+    owners = [each for each in arch.lineage() if f"{each.number}{each.suffix}" in _covered()]
+    return owners[-1] if arch in known_archs() else arch
+
+
+@cache
 def _tag(arch: Arch) -> str:
-    return f"{arch.number}{arch.suffix}"
+    return str(table_owner(arch)).removeprefix("sm_")
 
 
 @cache

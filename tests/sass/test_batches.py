@@ -18,6 +18,7 @@ from sassbench.sass.encode import encode_word
 from sassbench.sass.instruction import branch_target
 from sassbench.sass.operands import common_operand, parse_operand
 from sassbench.sass.syntax import format_instruction
+from sassbench.sass.tables import table_owner
 from tools.bench_assembler import varied_lines
 
 TURING = Arch(75)
@@ -45,7 +46,7 @@ def batched_share(kernel):
     return 1 - len(parts(kernel.instructions)[1]) / len(kernel.instructions)
 
 
-@pytest.mark.parametrize("arch", known_archs(), ids=str)
+@pytest.mark.parametrize("arch", sorted(set(map(table_owner, known_archs()))), ids=str)
 def test_every_form_gets_its_own_words_back(arch):
     rng, words = random.Random(arch.number), []
     for example in rng.sample(list(tables.examples(arch)), 250):

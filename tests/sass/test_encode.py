@@ -15,6 +15,8 @@ from sassbench.sass.encode import encode_word
 from sassbench.sass.syntax import format_instruction, parse_instruction
 from sassbench.toolchain.nvdisasm import find_nvdisasm, read_words
 
+WITH_TABLES = [arch for arch in known_archs() if tables.table_owner(arch) == arch]
+
 
 def random_words(arch, per_form):
     """Each form with random fields and modifiers, as far as the tables accept the result."""
@@ -34,7 +36,7 @@ def outline(instruction):
     return instruction.mnemonic, registers, [number for operand in instruction.operands for number in operand.numbers]
 
 
-@pytest.mark.parametrize("arch", known_archs(), ids=str)
+@pytest.mark.parametrize("arch", WITH_TABLES, ids=str)
 def test_random_instructions_survive_printing_and_parsing(arch):
     words = list(random_words(arch, 2))
     assert len(words) > 500
@@ -43,7 +45,7 @@ def test_random_instructions_survive_printing_and_parsing(arch):
         assert encode(decode(code, arch), arch) == code
 
 
-@pytest.mark.parametrize("arch", known_archs(), ids=str)
+@pytest.mark.parametrize("arch", WITH_TABLES, ids=str)
 def test_nvdisasm_reads_random_instructions_as_we_do(arch):
     if not find_nvdisasm(arch):
         pytest.skip(f"no nvdisasm here reads {arch}")
@@ -65,7 +67,7 @@ def test_any_word_comes_back(code, arch):
     assert encode(decode(code, arch), arch) == code
 
 
-@pytest.mark.parametrize("arch", known_archs(), ids=str)
+@pytest.mark.parametrize("arch", WITH_TABLES, ids=str)
 def test_every_example_encodes(arch):
     assert all(not decode_word(encode_word(each, arch), arch).is_raw for each in tables.examples(arch))
 
@@ -95,7 +97,7 @@ def test_a_wrong_line_is_refused(line, message):
 
 @pytest.mark.parametrize("line", ["FFMA R0, -R1, R2, -R3", "FMUL R0, R1, R2", "LDS R0, [0x10]"])
 def test_lines_that_other_assemblers_get_wrong(line):
-    assert read_words([int.from_bytes(encode(line, 75), "little")], known_archs()[1]) == [line]
+    assert read_words([int.from_bytes(encode(line, 75), "little")], Arch(75)) == [line]
 
 
 @pytest.mark.parametrize("source", ["[R16.64]", "desc[UR10][R16.64].hidden"])
@@ -105,7 +107,7 @@ def test_compilers_write_an_async_copy_with_and_without_a_descriptor(source):
 
 
 def test_sparse_matrix_operands_have_their_widths():
-    found = effects(parse_instruction("HMMA.SP.16832.F32 R0, R4, R8, R12, R16, 0x0"), known_archs()[2])
+    found = effects(parse_instruction("HMMA.SP.16832.F32 R0, R4, R8, R12, R16, 0x0"), Arch(80))
     assert [access.count for access in (*found.writes, *found.reads)] == [4, 4, 4, 4, 1]
 
 
@@ -116,7 +118,7 @@ def test_a_line_that_compilers_encode_in_two_ways_must_say_which(line):
     wide, narrow = (encode(line.format(offset), 75) for offset in ("RZ.64+", "RZ.U32+"))
     words = [int.from_bytes(code, "little") for code in (wide, narrow)]
     assert words[0] - words[1] == 1 << 90
-    assert read_words(words, known_archs()[1]) == [line.format("")] * 2
+    assert read_words(words, Arch(75)) == [line.format("")] * 2
     assert line.format("RZ.64+") in decode(wide, 75)
     assert line.format("RZ.U32+") in decode(narrow, 75)
 

@@ -11,6 +11,7 @@ from sassbench.sass.effects import misaligned
 from sassbench.sass.instruction import Instruction
 from sassbench.sass.spelling import ambiguous_operand, with_alias
 from tools.derive.explore import Explorer, body_of
+from tools.derive.extend import missing_forms, still_valid
 from tools.derive.oracle import Oracle, Reading
 from tools.derive.seeds import compiled_words
 from tools.derive.write import Table, write_tables
@@ -18,12 +19,34 @@ from tools.derive.write import Table, write_tables
 _EXAMPLES_PER_FORM = 12
 
 
-def derive(arch: Arch, corpus: Path, compilers: Sequence[Path], cache: Path) -> Table:
+def _word_counts(arch: Arch, corpus: Path, compilers: Sequence[Path], cache: Path) -> Counter[int]:
+    """Code for an older member of the family runs here too, so its words count, after this architecture's own."""
+    sharing = [other for other in known_archs() if other.suffix and tables.table_owner(other) == arch != other]
     counts: Counter[int] = Counter()
-    # Code for an older member of the family runs here too, so its words count, after this architecture's own.
-    for source in reversed([other for other in known_archs() if other.runs_on(arch)]):
+    for source in (*reversed([other for other in _with_tables(arch) if other.runs_on(arch)]), *sharing):
         for word, count in compiled_words(source, corpus, compilers, cache).items():
             counts[body_of(word)] += count
+    return counts
+
+
+def _with_tables(*new: Arch) -> list[Arch]:
+    return [arch for arch in known_archs() if arch in new or tables.table_owner(arch) == arch]
+
+
+def extended(arch: Arch, corpus: Path, compilers: Sequence[Path], cache: Path) -> Table:
+    oracle, owner, table = Oracle(arch, cache), tables.table_owner(arch), _current(arch)
+    if owner != arch:
+        table = still_valid(table, oracle, Oracle(owner, cache))
+    counts = _word_counts(arch, corpus, compilers, cache)
+    forms, exact = missing_forms(table, oracle, counts)
+    oracle.save()
+    usable = [reading for reading in exact if counts[reading.word] and not _is_refused(reading.instruction, arch)]
+    examples = [with_alias(reading.instruction) for reading in _common(usable, counts)]
+    return Table([*table.forms, *forms], [*table.examples, *examples])
+
+
+def derive(arch: Arch, corpus: Path, compilers: Sequence[Path], cache: Path) -> Table:
+    counts = _word_counts(arch, corpus, compilers, cache)
     oracle = Oracle(arch, cache)
     compiled = [reading for reading in oracle.read(list(counts)) if reading]
     explorer = Explorer(oracle, compiled)
@@ -73,13 +96,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--ptxas", type=Path, nargs="+", required=True, help="CUDA 12's and CUDA 13's")
-    parser.add_argument("--arch", type=as_arch, nargs="+", default=known_archs(), help="the others stay as they are")
+    parser.add_argument("--arch", type=as_arch, nargs="+", default=_with_tables(), help="the others stay as they are")
     parser.add_argument("--cache", type=Path, default=Path("build/derive"), help="for compiled seeds and answers")
+    parser.add_argument("--extend", action="store_true", help="keep the present forms, and only add the missing ones")
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    derived = {arch: derive(arch, arguments.corpus, arguments.ptxas, arguments.cache) for arch in arguments.arch}
-    kept = [arch for arch in known_archs() if arch not in derived and tables.TABLE_DIR.exists()]
-    write_tables({arch: _current(arch) for arch in kept if tables.has_tables(arch)} | derived)
+    build = extended if arguments.extend else derive
+    derived = {arch: build(arch, arguments.corpus, arguments.ptxas, arguments.cache) for arch in arguments.arch}
+    write_tables({arch: _current(arch) for arch in _with_tables() if arch not in derived} | derived)
 
 
 if __name__ == "__main__":

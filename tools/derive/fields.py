@@ -64,12 +64,25 @@ def _sort(
             slots = [slot for slot, value in enumerate(flipped.values) if value != base.values[slot]]
         if slots == []:
             silent.append(bit)
-        elif flipped and slots and len({(base.values[slot], flipped.values[slot]) for slot in slots}) == 1:
+        elif flipped and slots and len({_moves(base, flipped, slot) for slot in slots}) == 1:
             for slot in slots:  # several where one field is printed twice, as in BAR.SYNC R8, R8
                 changes[slot][bit] = (base, flipped)
         else:
             others[bit] = flipped
     return silent, others
+
+
+def _moves(base: Reading, flipped: Reading, slot: int) -> tuple[object, object]:
+    """Return a value before and after a flip, less what nvdisasm adds when it prints it."""
+    added = _added(base, slot)
+    before, after = base.values[slot], flipped.values[slot]
+    return (int(before) - added, int(after) - added) if added else (before, after)
+
+
+def _added(reading: Reading, slot: int) -> int:
+    """An instruction descriptor has no field of its own: it is the register after that of the operand before it."""
+    shapes = [shape for shape in reading.key[1:] for _ in PLACEHOLDER.findall(shape)]
+    return int(shapes[slot].startswith("idesc") and slot_names(reading.key)[slot] == "UR")
 
 
 def _field(base: Reading, slot: int, name: str, changes: dict[int, tuple[Reading, Reading]]) -> Field:
@@ -86,11 +99,12 @@ def _field(base: Reading, slot: int, name: str, changes: dict[int, tuple[Reading
             if fits and all(repr(field.get_real(reading.word)) == reading.values[slot] for reading in seen):
                 return field
         raise ValueError(f"value {slot} is a float of no known type, in bits {bits}")
+    added = _added(base, slot)
     # URZ is the last number that its field can hold.
     narrow = name == "UR" and not any(64 <= int(reading.values[slot]) < 255 for reading in seen)
 
     def number(reading: Reading) -> int:
-        return min(int(reading.values[slot]), 63) if narrow else int(reading.values[slot])
+        return min(int(reading.values[slot]), 63) if narrow else int(reading.values[slot]) - added
 
     weights = {number(before) ^ number(after): bit for bit, (before, after) in changes.items()}
     order = sorted(weights, key=abs)
@@ -102,4 +116,4 @@ def _field(base: Reading, slot: int, name: str, changes: dict[int, tuple[Reading
     field = Field(bits, bits.width, "signed" if order[-1] < 0 else "unsigned", shift, invert)
     if any(field.get_integer(reading.word) != number(reading) for reading in seen):
         raise ValueError(f"value {slot} has bits outside {bits}")
-    return field
+    return field._replace(only=added)

@@ -4,6 +4,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -22,7 +23,7 @@ _KERNELS_AT_ONCE = 40
 _LOAD, _PARAMETER = "ld.volatile.global.b{bits} {name}, [own+{offset}];", "ld.param.b{bits} {name}, [values+{offset}];"
 _STORE, _ADDRESS = "st.volatile.global.b{bits} [own+{offset}], {name};", "st.volatile.shared.b32 [{name}], thread;"
 ORDINARY, UNIFORM = ((_LOAD, _STORE), (_PARAMETER, _STORE)), ((_PARAMETER, _ADDRESS),)
-_MODULE = """.version 8.8
+_MODULE = """.version {version}
 .target {arch}
 .address_size 64
 .global .texref texture;
@@ -39,7 +40,7 @@ Kernel = list[str]  # one line for each statement
 
 def compile_seeds(arch: Arch, ptxas: Path, seeds: str, surroundings: Sequence[tuple[str, str]]) -> list[bytes]:
     """None at all if this ptxas does not know the architecture."""
-    if _run(ptxas, arch, [])[0] is None:
+    if not knows(ptxas, arch):
         return []
     lines = [line for line in seeds.splitlines() if line and not line.startswith("#")]
     kernels = [
@@ -49,6 +50,17 @@ def compile_seeds(arch: Arch, ptxas: Path, seeds: str, surroundings: Sequence[tu
     ]
     starts = range(0, len(kernels), _KERNELS_AT_ONCE)
     return [cubin for start in starts for cubin in _compiled(ptxas, arch, kernels[start : start + _KERNELS_AT_ONCE])]
+
+
+@cache
+def newest_ptx(ptxas: Path) -> str:
+    """Return the version of PTX to write for this ptxas. CUDA 13's new targets need 9.0."""
+    banner = subprocess.run([ptxas, "--version"], capture_output=True, text=True, check=True).stdout
+    return "8.8" if "release 12." in banner else "9.0"
+
+
+def knows(ptxas: Path, arch: Arch) -> bool:
+    return _run(ptxas, arch, [])[0] is not None
 
 
 def expansions(line: str) -> Iterator[str]:
@@ -110,7 +122,7 @@ def _compiled(ptxas: Path, arch: Arch, kernels: list[Kernel]) -> Iterator[bytes]
 
 def _run(ptxas: Path, arch: Arch, kernels: Sequence[Kernel]) -> tuple[bytes | None, set[str]]:
     """The cubin, or else the lines that ptxas complains of."""
-    lines = _MODULE.format(arch=arch).splitlines()
+    lines = _MODULE.format(arch=arch, version=newest_ptx(ptxas)).splitlines()
     for number, kernel in enumerate(kernels):
         lines += [*_ENTRY.format(number=number).splitlines(), *kernel, "ret; }"]
     with tempfile.TemporaryDirectory() as folder:
