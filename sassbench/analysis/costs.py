@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from sassbench.analysis.instruction_table import entry_for
 from sassbench.arch import Arch
-from sassbench.sass.instruction import Instruction
+from sassbench.sass.instruction import Instruction, is_named
 
 _LANES = 32
+_WORD_BYTES = 4
 
 
 class Cost(NamedTuple):
@@ -17,20 +18,29 @@ class Cost(NamedTuple):
     latency: int = 4
     freeze: int = 0  # cycles for which it stops the whole scheduler, on top of its interval
     crowded_interval: int = 0  # the interval when all schedulers compete for a shared pipe
+    is_rough: bool = False  # its real time depends on what it waits for
 
 
-def cost_of(instruction: Instruction, arch: Arch, unit: str) -> Cost | None:
-    """Return the instruction's cost, or None if there is no data. Measured figures override those of its unit."""
+def cost_of(instruction: Instruction, arch: Arch, unit: str, words: int) -> Cost | None:
+    """Return the instruction's cost, or None if there is no data. Measured figures override those of its unit.
+
+    `words` is the number of registers in its widest operand.
+    """
     rules = _rules(arch)
     cost = rules.get(instruction.opcode) or rules.get(unit)
     if not cost:
         return None
+    facts = arch.facts("timing")
+    cost = cost._replace(is_rough=instruction.opcode in facts["beyond_model"]["opcodes"].split())
     entry = entry_for(instruction, arch)
     if not entry or not entry.issue_interval or not entry.throughput or len(cost.pipes) > 1:
-        return cost
-    crowded = round(arch.facts("timing")["scheduler"]["schedulers"] * _LANES / entry.throughput)
+        factors = [1, *(factor for name, factor in facts["factors"].items() if is_named(instruction.mnemonic, name))]
+        if unit == "shared":
+            factors.append(words * _WORD_BYTES * _LANES // arch.facts()["shared_memory"]["bytes_per_clock"])
+        return cost._replace(interval=cost.interval * factors[-1])
+    crowded = round(facts["scheduler"]["schedulers"] * _LANES / entry.throughput)
     interval, latency = round(entry.issue_interval), round(entry.latency or cost.latency)
-    return Cost(cost.pipes, interval - cost.freeze, latency, cost.freeze, crowded - cost.freeze)
+    return Cost(cost.pipes, interval - cost.freeze, latency, cost.freeze, crowded - cost.freeze, cost.is_rough)
 
 
 @cache

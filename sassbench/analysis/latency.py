@@ -235,6 +235,7 @@ def _profile(instruction: Instruction, arch: Arch, standard: Standard) -> Profil
             clears |= bit * (standard < Standard.FRESH and is_named(instruction, unit, order.unless_after))
     if queues is not None and not queues.at_issue:
         late_reads = FILE_BITS["R"] | FILE_BITS["UR"] * queues.late_uniforms
+    words = max((field.count for field in roles.fields if field.file == "R"), default=1)
     stall = looked_up(instruction, arch, "minimum_stall")
     return _shared_profile(
         arch,
@@ -253,7 +254,7 @@ def _profile(instruction: Instruction, arch: Arch, standard: Standard) -> Profil
         standard >= Standard[(looked_up(instruction, arch, "stall_standard") or "compiler").upper()],
         *_all_ports(roles, (unit, arch.facts("latency")["counts_as"].get(unit, unit))),
         _bank_reads(roles) if queues is None else (),
-        cost_of(instruction, arch, unit) if roles.understood else None,
+        cost_of(instruction, arch, unit, words) if roles.understood else None,
     )
 
 

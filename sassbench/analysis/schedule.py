@@ -117,7 +117,8 @@ def _allocated(usage: Usage) -> list[Control]:
         if instruction.control:
             pass
         elif not profile.understood:
-            control = Control(MAX_STALL, True, for_reads, for_reads, _EVERY_SCOREBOARD)
+            write, read = (None if side in profile.lacks else for_reads for side in ("write", "read"))
+            control = Control(MAX_STALL, True, write, read, _EVERY_SCOREBOARD)
         elif instruction.opcode in COMMITS:
             scoreboard = counted[0] if counted else for_reads
             control = Control(write=scoreboard) if COMMITS[instruction.opcode] == "write" else Control(read=scoreboard)

@@ -37,6 +37,11 @@ class Snippet(NamedTuple):
     setup: Kernel
     body: Kernel
 
+    @property
+    def written_count(self) -> int:
+        """The number of instructions in the body, without the NOPs that the scheduler has added."""
+        return sum(each.opcode != "NOP" or bool(each.text) for each in self.body.instructions)
+
     def hazards(self) -> list[Hazard]:
         """Return the hazards of both parts, including those between one iteration and the next."""
         return [hazard for part in self for hazard in find_hazards(part) if hazard.kind != "exit"]

@@ -7,10 +7,12 @@ import click
 @click.argument("names", nargs=-1, metavar="[OP]...")
 @click.option("--arch", default="90", metavar="A", help="Such as 90 or sm_90.")
 def command(names: tuple[str, ...], arch: str) -> None:
-    """Look up measured latency, issue interval, throughput and pipe in the shipped table. Needs no GPU.
+    """Look up latency, issue interval, throughput and pipe: measured for sm_90, predicted for the rest. Needs no GPU.
 
     An OP is a name such as FFMA or HMMA.F32.
     """
+    from sassbench.analysis.instruction_table import instruction_table
+    from sassbench.arch import as_arch
     from sassbench.cli.output import print_table
     from sassbench.prediction.lookup import lookup
 
@@ -19,4 +21,6 @@ def command(names: tuple[str, ...], arch: str) -> None:
         for op, form, *figures, pipe, note in lookup(*names, arch=arch)
     ]
     header = ["op", "form", "latency", "issue interval", "results/clock/SM", "pipe", "note"]
-    print_table("Measured on an H100, in cycles", header, lines, range(2, 5))
+    target = as_arch(arch)
+    source = "Measured on an H100" if instruction_table(target) else f"Predicted for {target}, not measured"
+    print_table(f"{source}, in cycles", header, lines, range(2, 5))

@@ -6,6 +6,7 @@ import platform
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from typing import Any
 
 from cuda.bindings import driver
@@ -27,6 +28,7 @@ from sassbench.device.job import (
 from sassbench.errors import NoGpuError
 
 _STREAM = 0
+_OLDEST_VERSION = 12_000  # CUDA 12.0, which came with driver 525
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -44,7 +46,7 @@ def count_devices() -> int:
     except LaunchError as error:
         raise NoGpuError(f"no NVIDIA GPU found: {error}") from None
     except (RuntimeError, OSError):  # what the bindings raise where there is no libcuda
-        raise NoGpuError("no NVIDIA GPU found (the NVIDIA driver is not installed)") from None
+        raise NoGpuError("no NVIDIA GPU found (the NVIDIA driver is not installed, or is older than 525)") from None
     return int(_call(driver.cuDeviceGetCount))
 
 
@@ -78,6 +80,8 @@ def open_device(index: int) -> DeviceInfo:
         memory_clock_mhz=attribute("MEMORY_CLOCK_RATE") / 1000,
         memory_bus_bits=attribute("GLOBAL_MEMORY_BUS_WIDTH"),
         uuid=f"GPU-{uuid.UUID(bytes=bytes(_call(driver.cuDeviceGetUuid, device).bytes))}",
+        has_watchdog=bool(attribute("KERNEL_EXEC_TIMEOUT")),
+        is_integrated=bool(attribute("INTEGRATED")),
         host=platform.node(),
         driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
     )
@@ -131,10 +135,7 @@ class _Run:
             buffers = {name: _copied(self.addresses[name], self._sizes[name]) for name in launch.read}
             contents.append((buffers, {name: (before[name], self._variable(launch.binary, name)) for name in before}))
         _call(driver.cuCtxSynchronize)
-        return [
-            Sample(_call(driver.cuEventElapsedTime, *events) / 1000, *content)
-            for events, content in zip(runs, contents, strict=True)
-        ]
+        return [Sample(_seconds_between(*events), *content) for events, content in zip(runs, contents, strict=True)]
 
     def capacity(self, launch: Launch) -> int:
         shape = self._function(launch), math.prod(_three(launch.block)), launch.shared_bytes
@@ -192,6 +193,20 @@ class _Run:
 
     def _variable(self, binary: Binary, name: str) -> bytes:
         return _copied(*_call(driver.cuModuleGetGlobal, self._module(binary), name.encode()))
+
+
+@cache
+def _elapsed_time() -> Callable[..., int]:
+    """Return the oldest driver's cuEventElapsedTime. The bindings ask for the version that came with driver 570."""
+    address, _ = _call(driver.cuGetProcAddress, b"cuEventElapsedTime", _OLDEST_VERSION, 0)
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_float), ctypes.c_void_p, ctypes.c_void_p)(address)
+
+
+def _seconds_between(start: Any, stop: Any) -> float:
+    milliseconds = ctypes.c_float()
+    if status := _elapsed_time()(milliseconds, int(start), int(stop)):
+        raise LaunchError(f"the launch could not be timed ({driver.CUresult(status).name} from cuEventElapsedTime)")
+    return milliseconds.value / 1000
 
 
 def _copied(address: int, size: int) -> bytes:

@@ -110,11 +110,18 @@ class DeviceInfo(NamedTuple):
     uuid: str = ""
     host: str = ""
     driver: str = ""
+    has_watchdog: bool = False  # it drives a display, so a launch is killed after about 2 s
+    is_integrated: bool = False  # its memory is the system's
 
     @property
     def largest_buffer(self) -> int:
-        """Return the most bytes that a probe allocates by default, which leaves room for its small buffers."""
-        return self.free_bytes * 15 // 16
+        """Return the most bytes that a probe allocates by default, leaving room for small buffers, or the system."""
+        return self.free_bytes // 4 if self.is_integrated else self.free_bytes * 15 // 16
+
+    @property
+    def dram_bytes_per_second(self) -> float:
+        """Return the peak bandwidth, or 0 if it is not known. An integrated chip reports some other clock."""
+        return 0 if self.is_integrated else 2 * self.memory_clock_mhz * 1e6 * self.memory_bus_bits / 8
 
 
 class Device(Protocol):

@@ -1,23 +1,60 @@
 """The function behind `sassbench lookup`."""
 
+from collections.abc import Sequence
+from functools import cache
+
 from sassbench.analysis.instruction_table import Entry, instruction_table
-from sassbench.arch import ArchLike, as_arch, known_archs
+from sassbench.analysis.latency import profile_of
+from sassbench.analysis.timing.machine import machine_of
+from sassbench.arch import Arch, ArchLike, as_arch
 from sassbench.errors import InputError
+from sassbench.sass import tables
 from sassbench.sass.instruction import is_named
+from sassbench.sass.spelling import IMAD_ALIASES
+
+_LANES = 32
 
 
 def lookup(*names: str, arch: ArchLike = 90) -> list[Entry]:
-    """Return the shipped measurements of these instructions, or of all. HMMA.F32 matches every HMMA with .F32.
+    """Return the costs of these instructions, or of all. HMMA.F32 matches every HMMA with .F32.
 
-    An entry has op, form, latency, issue_interval, throughput, pipe and note. Raises InputError.
+    An entry has op, form, latency, issue_interval, throughput, pipe and note. Where the architecture has not been
+    measured, each note says that its figures are predicted. Raises InputError.
     """
-    table = instruction_table(as_arch(arch))
-    if not table:
-        measured = ", ".join(str(each) for each in known_archs() if instruction_table(each) and not each.suffix)
-        raise InputError(f"only {measured} has a shipped table: `sassbench run instructions` measures your GPU's")
-    found = []
-    for name in names:
-        if not (entries := [entry for entry in table if is_named(entry.op, name.strip())]):
-            raise InputError(f"the table has no '{name}': `sassbench lookup` lists all that it has")
-        found += entries
+    target = as_arch(arch)
+    table = instruction_table(target) or _predicted_table(target)
+    found = [entry for name in names for entry in _entries(name.strip().upper(), table, target)]
     return list(dict.fromkeys(found or table))
+
+
+def _entries(name: str, table: Sequence[Entry], arch: Arch) -> list[Entry]:
+    """A spelling that assembles, but has no entry of its own, gets the entries whose modifiers differ least."""
+    if exact := [entry for entry in table if is_named(entry.op, name)]:
+        return exact
+    opcode, *modifiers = name.split(".")
+    wanted = set(modifiers) - set(IMAD_ALIASES if opcode == "IMAD" else ())
+    siblings = [entry for entry in table if is_named(entry.op, opcode)]
+    if not siblings or not any(wanted <= form.owners.keys() for form in tables.forms(opcode, arch)):
+        raise InputError(f"{arch} has no instruction '{name}': `sassbench lookup` lists all that it has")
+
+    def difference(entry: Entry) -> int:
+        return len(wanted ^ set(entry.op.upper().split(".")[1:]))
+
+    least = min(map(difference, siblings))
+    nearest = (entry for entry in siblings if difference(entry) == least)
+    return [each._replace(note="; ".join(filter(None, (f"the nearest to {name}", each.note)))) for each in nearest]
+
+
+@cache
+def _predicted_table(arch: Arch) -> list[Entry]:
+    basis = arch.facts("timing")["units"]["basis"]
+    entries = {}
+    for example in tables.examples(arch):
+        key, cost = (example.mnemonic, example.form), profile_of(example, arch).cost
+        if cost and cost.pipes and not cost.is_rough:
+            interval = (cost.interval + cost.freeze) / len(cost.pipes)
+            throughput = machine_of(arch).schedulers * _LANES / interval
+            entries[key] = Entry(*key, cost.latency, interval, throughput, "+".join(cost.pipes), f"predicted ({basis})")
+        else:
+            entries[key] = Entry(*key, None, None, None, "", "the model has no figure for it")
+    return sorted(entries.values(), key=lambda entry: entry[:2])

@@ -72,6 +72,8 @@ def open_bench(
                 bench = _without_gpu(chosen, backend, "--predict was given")
             else:
                 bench = Bench(Target(chosen, choose_backend(backend, chosen), gpu.info, measuring=True), gpu)
+                if bench.target.backend == "cuda":
+                    nvrtc.require_loadable(gpu.info.driver)
         yield bench
 
 

@@ -141,4 +141,5 @@ def choose_backend(asked: str, arch: Arch) -> str:
 def typical_device(arch: Arch) -> DeviceInfo:
     """Return a typical device of this architecture, to plan with when there is no GPU to query."""
     facts = {name: value for name, value in arch.facts()["typical_device"].items() if name != "basis"}
+    facts["is_integrated"] = arch.facts()["support"]["integrated"]
     return DeviceInfo(index=0, arch=arch.number, free_bytes=facts["memory_bytes"] * 19 // 20, **facts)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sassbench.analysis.timing import predict_loop
+from sassbench.analysis.usage import usage_of
 from sassbench.arch import ArchLike
 from sassbench.assembly.assemble import source_text
 from sassbench.assembly.snippet import SETUP_FILE, Snippet, Variables, expansions, read_snippet
@@ -71,7 +73,7 @@ def measure(
             if progress:
                 progress(NAME, done, len(snippets))
             timing = prepare(snippet, target, warps, timeout)
-            runner.run_point(NAME, Point(params, _METRICS, partial(timing.experiment, len(snippet.body.instructions))))
+            runner.run_point(NAME, Point(params, _METRICS, partial(timing.experiment, snippet.written_count)))
             measured = next(row for row in reversed(runner.rows) if row.metric == CYCLES)
             _annotate(runner, measured, snippet, warps, params)
             if registers and measured.value is not None:
@@ -91,6 +93,7 @@ def _annotate(runner: Runner, measured: Row, snippet: Snippet, warps: int, param
     if measured.cubin:
         runner.code[measured.cubin] = "\n".join(map(format_instruction, body))
     notes = list(_notes(measured.value, [each.control or Control() for each in body], prediction.unknown))
+    notes += _chained_by_waits(snippet)
     prefix = "".join(f"{name}={value}: " for name, value in params.items())
     runner.findings.setdefault(NAME, []).extend(prefix + note for note in notes)
 
@@ -102,7 +105,20 @@ def _notes(cycles: float | None, controls: Sequence[Control], unknown: Sequence[
     if 2 * len(controls) > FULL_RATE_INSTRUCTIONS:
         yield f"Two copies are over {FULL_RATE_INSTRUCTIONS:,} instructions, so the figure may include their fetch."
     if unknown:
-        yield f"The prediction has no data for {', '.join(unknown)}."
+        yield f"The model has no data for {', '.join(unknown)}, so the prediction may be far too low."
+
+
+def _chained_by_waits(snippet: Snippet) -> Iterator[str]:
+    """Point out independent instructions that wait for one another, only because they write their registers again."""
+    usage = usage_of(snippet.body)
+    results = reduce(or_, usage.writes)
+    for instruction, profile, read in zip(snippet.body.instructions, usage.profiles, usage.reads, strict=True):
+        if profile.scoreboarded and instruction.control and instruction.control.wait and not read & results:
+            yield (
+                f"{instruction.opcode} reads no result of this code, yet it waits for a scoreboard, since its register "
+                "is written in every iteration. So the figure includes a latency; `lookup` has the issue interval."
+            )
+            return
 
 
 def _register_experiment(snippet: Snippet, target: Target, warps: int, seconds: float) -> Experiment:

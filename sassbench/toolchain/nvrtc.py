@@ -54,6 +54,12 @@ def require_support(arch: Arch) -> None:
         raise CompileError(f"NVRTC {version()} cannot compile for {arch}; {fix}")
 
 
+def require_loadable(driver: str) -> None:
+    """Raise CompileError if a driver, named as in "CUDA 12.4", is too old to load this NVRTC's cubins."""
+    if int(version().partition(".")[0]) > int(driver.removeprefix("CUDA ").partition(".")[0]):
+        raise CompileError(f"the driver is for {driver}, and cannot load what NVRTC {version()} compiles; {CUDA12_FIX}")
+
+
 def compile_cuda(source: str, arch: Arch, name: str = "kernel.cu", options: Sequence[str] = ()) -> bytes:
     """Compile CUDA C to a cubin, never to PTX, since an older driver cannot compile the PTX of a newer NVRTC."""
     require_support(arch)

@@ -17,7 +17,7 @@ from tools.check_effects import disagreement, life_ranges, marked_instructions
 from tools.derive.ptx import ORDINARY, SEEDS, compile_seeds
 from tools.mine_latencies import corpora, forced_distances, shortest_distances
 
-ARCHS = ["70", "75", "80", "86", "89", "90a", "100", "120"]
+ARCHS = ["70", "72", "75", "80", "86", "87", "89", "90a", "100", "101", "103", "120", "121"]
 slow = pytest.mark.slow
 
 

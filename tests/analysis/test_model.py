@@ -5,6 +5,9 @@ from statistics import fmean
 import pytest
 
 from sassbench import InputError, analyze, lookup
+from sassbench.analysis.timing import predict_loop
+from sassbench.arch import Arch
+from sassbench.sass.syntax import parse_instruction
 from tests.cubin.compilers import cuda13
 from tools.model.__main__ import relative_errors
 from tools.model.streams import KINDS
@@ -68,4 +71,52 @@ def test_a_template_is_swept():
 def test_lookup(cli):
     entry = next(entry for entry in lookup("ffma") if entry.form == "FFMA R,R,R,R")
     assert (entry.latency, entry.issue_interval, entry.throughput) == (4, 1, 128)
-    assert cli("lookup", "FROB")[0] == cli("lookup", "--arch", "75")[0] == 2
+    assert cli("lookup", "FROB")[0] == cli("lookup", "FFMA.FROB")[0] == 2
+
+
+@pytest.mark.parametrize("name", ["IMAD.MOV.U32", "imad.shl.u32", "ISETP.LT.AND", "FSETP.GEU.FTZ.AND"])
+def test_lookup_takes_any_spelling_that_assembles(name):
+    assert {(entry.latency, entry.note.partition(";")[0]) for entry in lookup(name) if entry.latency} == {
+        (4, f"the nearest to {name.upper()}")
+    }
+
+
+def test_lookup_gives_the_latency_of_each_memory_level():
+    assert "32 cycles from L1" in lookup("LDG.E.128.CONSTANT")[0].note
+
+
+def test_lookup_labels_its_predictions(cli):
+    assert {(each.throughput, each.note.split()[0]) for each in lookup("FFMA", arch=75)} == {(64, "predicted")}
+    assert "Predicted for sm_75, not measured" in cli("lookup", "FFMA", "--arch", "75")[1]
+
+
+# Results a clock on one SM, from the CUDA C++ Programming Guide. The loads follow from the bytes that shared memory
+# delivers in a clock, and the matrix products from the peak rates of the RTX 2070, A100, RTX 3090 and RTX 4090.
+THROUGHPUTS = {
+    "FFMA R8, R0, R1, R0": {70: 64, 75: 64, 80: 64, 86: 128, 89: 128, 90: 128, 100: 128, 120: 128},
+    "DFMA R8, R0, R0, R0": {70: 32, 75: 2, 80: 32, 86: 2, 89: 2, 90: 64, 100: 64, 120: 2},
+    "HFMA2 R8, R0, R1, R0": {70: 64, 75: 64, 86: 64, 89: 64},
+    "IADD3 R8, R0, R1, RZ": dict.fromkeys((70, 75, 80, 86, 89, 90), 64),
+    "IMAD R8, R0, R1, R0": dict.fromkeys((70, 75, 80, 86, 89, 90), 64),
+    "MUFU.EX2 R8, R0": dict.fromkeys((70, 75, 80, 86, 89, 90, 100, 120), 16),
+    "POPC R8, R0": dict.fromkeys((70, 75, 80, 86, 89, 90), 16),
+    "F2F.F64.F32 R8, R0": {70: 16, 75: 2, 80: 16, 86: 2, 89: 2},
+    "SHFL.IDX PT, R8, R0, R1, R2": {70: 32, 75: 16, 80: 32, 86: 32, 89: 32, 90: 32},
+    "LDS.128 R8, [R0]": {70: 8, 75: 4, 80: 8, 86: 8, 89: 8, 90: 8, 120: 8},
+    "HMMA.1688.F32 R8, R0, R2, RZ": {75: 8, 80: 32, 86: 8, 89: 8},
+    "HMMA.16816.F16 R8, R0, R4, RZ": {80: 16, 86: 8, 89: 8},
+}
+
+
+@pytest.mark.parametrize("line", THROUGHPUTS)
+def test_predicted_throughputs_are_those_that_nvidia_publishes(line):
+    code = [parse_instruction(f"--:-:-:-:1 {line}")] * 8
+    predicted = {arch: 32 * 16 * 8 / predict_loop(code, Arch(arch), 16).cycles for arch in THROUGHPUTS[line]}
+    assert predicted == pytest.approx(THROUGHPUTS[line], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "line", ["MEMBAR.SC.GPU", "BAR.SYNC 0x0", "ATOMG.E.ADD.STRONG.GPU PT, R0, desc[UR4][R2.64], R1"]
+)
+def test_a_prediction_says_when_it_is_far_outside_the_model(line):
+    assert analyze(line).rows[0].details["no_data"] == line.partition(".")[0]

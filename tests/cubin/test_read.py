@@ -51,8 +51,8 @@ def test_a_host_program():
 
 
 def test_an_architecture_with_no_tables():
-    with pytest.raises(InputError, match="is for sm_87; compile it for one of sm_70"):
-        disassemble(cuda13("80")[:49] + bytes([87]) + cuda13("80")[50:])
+    with pytest.raises(InputError, match="is for sm_85; compile it for one of sm_70"):
+        disassemble(cuda13("80")[:49] + bytes([85]) + cuda13("80")[50:])
 
 
 def test_no_code():

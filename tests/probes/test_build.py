@@ -15,9 +15,9 @@ from sassbench.units import KIB
 SMALL = {"instructions.op": "FFMA,LDS,MUFU", "instruction_cache.size": "1KiB", "tlb.stride": "2MiB"}
 
 
-@pytest.mark.parametrize("arch", [70, 75, 80, 86, 89, 90])
+@pytest.mark.parametrize("arch", [70, 75, 80, 86, 89, 90, 100, 120])
 def test_every_probe_builds_and_nvdisasm_reads_it_as_written(arch, tmp_path):
-    built = sassbench.build("all", tmp_path, arch=arch, axes=SMALL)
+    built = sassbench.build("all", tmp_path, arch=arch, backend="sass", axes=SMALL)
     assert built.failures == []
     assert [warning for warning in built.warnings if "skipped" not in warning] == []
     if not find_nvdisasm(Arch(arch)):
@@ -39,9 +39,9 @@ def test_every_probe_builds_and_nvdisasm_reads_it_as_written(arch, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("arch", [75, 90])
+@pytest.mark.parametrize("arch", [75, 90, 120])
 def test_every_form_of_the_instruction_table_builds_or_is_skipped(arch, tmp_path):
-    built = sassbench.build("instructions", tmp_path, arch=arch, axes={"instructions.part": "forms"})
+    built = sassbench.build("instructions", tmp_path, arch=arch, backend="sass", axes={"instructions.part": "forms"})
     assert built.failures == []
     assert len(built.cubins) > 400
 

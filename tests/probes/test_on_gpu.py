@@ -93,3 +93,18 @@ def test_a_fault_or_a_hang_costs_one_command(h100, snippet, cli):
 def test_every_device_in_turn():
     results = sassbench.run("block_schedule", device="all")
     assert [run.device["index"] for run in results.runs] == list(range(len(results.runs)))
+
+
+def test_measure_counts_only_the_instructions_that_were_written(h100):
+    results = sassbench.measure("HMMA.16816.F32 R8, R0, R4, R8;")
+    assert [row.value for row in results.select(metric="cycles_per_instruction")] == pytest.approx([24], abs=1.5)
+
+
+def test_measure_says_when_waits_chain_independent_instructions():
+    notes = sassbench.measure("MUFU.EX2 R0, R1; MUFU.EX2 R2, R1;").findings["measure"]
+    assert any("the figure includes a latency" in note for note in notes)
+
+
+def test_doctor_launches_a_kernel():
+    (part,) = (part for part in sassbench.doctor() if part.name == "GPU 0")
+    assert part.ok and "a test kernel ran at" in part.found

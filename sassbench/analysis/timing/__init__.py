@@ -13,7 +13,7 @@ from sassbench.sass.instruction import Instruction
 class Prediction(NamedTuple):
     cycles: float  # for every warp to do one iteration
     losses: Mapping[tuple[int, str], float]  # by instruction and cause
-    unknown: tuple[str, ...]  # the opcodes with no data, which count as one issue slot
+    unknown: tuple[str, ...]  # the opcodes whose time the model does not know, and so counts too little
     operations: Sequence[Operation]
 
 

@@ -34,4 +34,5 @@ def operation_of(instruction: Instruction, arch: Arch) -> Operation:
         if (number := operands[position].registers[0].number) != _RZ
     )
     control = instruction.control or Control()
-    return Operation(profile.cost or Cost(), reads, control, profile.scoreboarded, profile.cost is not None)
+    cost = profile.cost or Cost(is_rough=True)
+    return Operation(cost, reads, control, profile.scoreboarded, not cost.is_rough)

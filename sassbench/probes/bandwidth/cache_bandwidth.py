@@ -8,7 +8,7 @@ from itertools import product
 from sassbench.device.job import DeviceInfo
 from sassbench.errors import InputError
 from sassbench.probes.axes import axis, integer, one_of, size
-from sassbench.probes.bandwidth.rates import METRICS, Rate, bank_limit, dram_limit
+from sassbench.probes.bandwidth.rates import METRICS, Rate, bank_limit
 from sassbench.probes.bandwidth.streams import TILE, exclusive_shape, stream_experiment
 from sassbench.probes.harness import WARP
 from sassbench.probes.probe import Experiment, Point, Probe, Reading, Skip, View
@@ -122,7 +122,7 @@ def _experiment(target: Target, data: int, mode: str, element: int, threads: int
     level = level_of(target.device, data, mode)
 
     def read(rate: Rate) -> Iterable[Reading]:
-        limits = {"l1": (bank_limit(target) or 0) * rate.clocks_per_second, "dram": dram_limit(target)}
+        limits = {"l1": (bank_limit(target) or 0) * rate.clocks_per_second, "dram": target.device.dram_bytes_per_second}
         counts = "reads and writes" if mode == "read_write" else "reads"
         return rate.readings(counts, limits.get(level), {"level": level, "size": data})
 

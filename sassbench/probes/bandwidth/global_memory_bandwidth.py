@@ -12,7 +12,6 @@ from sassbench.probes.axes import axis, integer
 from sassbench.probes.bandwidth.rates import (
     Rate,
     Work,
-    dram_limit,
     numbering,
     rate_experiment,
     summing_program,
@@ -100,9 +99,11 @@ def _experiment(target: Target, size: int, element: int, group: int, stride: int
 
     def read(rate: Rate) -> Iterator[Reading]:
         use = sector_use(element, group, stride)
-        yield next(rate.readings("reads and writes", dram_limit(target), {"sector_use": use}))
+        yield next(rate.readings("reads and writes", target.device.dram_bytes_per_second, {"sector_use": use}))
         sectors = rate._replace(bytes_per_second=[each / use for each in rate.bytes_per_second])
-        yield next(sectors.readings("reads and writes", dram_limit(target)))._replace(metric="sector_bandwidth")
+        yield next(sectors.readings("reads and writes", target.device.dram_bytes_per_second))._replace(
+            metric="sector_bandwidth"
+        )
 
     blocks = size // (rows_per_block * row_bytes)
     works = [work(blocks // 4, "source", "copy"), work(blocks, "source", "copy"), work(blocks, "copy", "source")]

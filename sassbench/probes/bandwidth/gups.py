@@ -19,6 +19,9 @@ TESTS = ("update", "read", "write", "read_write", "update_no_loop")
 _DEFAULT_LOG2_WORDS = 29
 _MOST_WORDS = 2**32 - 2**24  # an index has 32 bits, and the last stride over the table must not wrap
 _SHARED_ACCESSES = 65536
+_WATCHED_SECONDS = 0.4  # for a launch on a card that drives a display
+_BYTES_PER_ACCESS = 300  # of peak bandwidth; an H100's slowest test takes 271
+_LEAST_BANDWIDTH = 50e9
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,11 @@ class Gups(Probe):
             each_word, table = self.accesses or (32 if test in ("read", "write") else 8), words * 100 // self.occupancy
         else:
             each_word, table = self.accesses or _SHARED_ACCESSES, words
-        steps = max(round(each_word * words / (device.sms * threads * in_flight)), 1)
+        accesses = each_word * words
+        if device.has_watchdog and memory == "global" and not self.accesses:
+            rate = (device.dram_bytes_per_second or _LEAST_BANDWIDTH) / _BYTES_PER_ACCESS
+            accesses = min(accesses, round(_WATCHED_SECONDS * rate))
+        steps = max(round(accesses / (device.sms * threads * in_flight)), 1)
         if steps >= 2**32:
             raise InputError("that is more than 2^32 accesses for a thread: lower accesses")
         repeats = self.repeats or (1 if memory == "global" else 5)

@@ -79,13 +79,7 @@ def bank_limit(target: Target) -> int | None:
     """Return the bytes that an SM's L1 and shared memory can deliver in one clock."""
     if target.backend == "opencl":
         return None
-    facts = target.arch.facts()["shared_memory"]
-    return int(facts["banks"] * facts["bank_bytes"])
-
-
-def dram_limit(target: Target) -> float:
-    """Return the peak DRAM bandwidth in bytes/s at double data rate, or 0 if the driver does not report it."""
-    return 2 * target.device.memory_clock_mhz * 1e6 * target.device.memory_bus_bits / 8
+    return int(target.arch.facts()["shared_memory"]["bytes_per_clock"])
 
 
 def rate_experiment(

@@ -85,7 +85,7 @@ class RegBankconflict(Probe):
                 "costs as many cycles as its busiest bank has reads, or its pipe's issue interval if that is longer."
             )
         elif self.sweep:
-            yield from _banks({anchor: curve(rows, "cpi", "register", anchor=anchor) for anchor in _ANCHORS})
+            yield from _banks(rows, {anchor: curve(rows, "cpi", "register", anchor=anchor) for anchor in _ANCHORS})
 
 
 def infer_banks(sweeps: Mapping[int, Mapping[int, float]]) -> int | None:
@@ -102,17 +102,25 @@ def infer_banks(sweeps: Mapping[int, Mapping[int, float]]) -> int | None:
     return None
 
 
-def _banks(sweeps: Mapping[int, Mapping[int, float]]) -> Iterator[Reading | str]:
+def _banks(rows: Sequence[Row], sweeps: Mapping[int, Mapping[int, float]]) -> Iterator[Reading | str]:
     banks = infer_banks(sweeps)
     if banks is None:
         yield Reading("banks", None, "banks", reason="the sweep fits no mapping of the form register number mod n")
         return
     yield Reading("banks", banks, "banks", details={"mapping": f"register number mod {banks}"})
     cpis = [cpi for sweep in sweeps.values() for cpi in sweep.values()]
-    yield (
-        f"{banks} banks, register number mod {banks}. Three reads of one bank take {max(cpis):.0f} cycles and two take "
-        f"{min(cpis):.0f}, so without_conflict, which still reads one bank twice, is not free; a reused source is."
-    )
+    costs = f"Three reads of one bank take {max(cpis):.0f} cycles and two take {min(cpis):.0f}"
+    one_read = next((row.value for row in rows if row.has(op="FFMA", case="double_reuse")), None)
+    yield f"{banks} banks, register number mod {banks}. {costs}{_of_two_reads(min(cpis), one_read)}."
+
+
+def _of_two_reads(two_reads: float, one_read: float | None) -> str:
+    """Say whether a second read of one bank costs time. It does not where FFMA issues only every second cycle."""
+    if one_read is None:
+        return ""
+    if two_reads > one_read + 0.5:
+        return ", so without_conflict, which still reads one bank twice, is not free; a reused source is"
+    return ", as many as FFMA takes with one read, so only a third read of one bank costs time"
 
 
 def _experiment(target: Target, op: str, sources: Sequence[Source], params: Params) -> Experiment:

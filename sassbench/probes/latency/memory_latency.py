@@ -102,7 +102,8 @@ class MemoryLatency(Probe):
 
 
 def _footprints(device: DeviceInfo) -> dict[str, int]:
-    return {"l1": 16 * KIB, "l2": max(device.l2_bytes // 8 // LINE * LINE, MIB), "dram": 5 * device.l2_bytes}
+    within_l2 = max(device.l2_bytes // 8, min(MIB, device.l2_bytes * 3 // 5))
+    return {"l1": 16 * KIB, "l2": within_l2 // LINE * LINE, "dram": 5 * device.l2_bytes}
 
 
 def _curve_sizes(device: DeviceInfo) -> set[int]:
