@@ -8,10 +8,11 @@ run: $(VENV)/installed
 	$(BIN)/sassbench run reg_bankconflict
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -q -m "not slow"
+	$(BIN)/pytest -q -n auto -m "not slow and not gpu"
+	$(BIN)/pytest -q -m gpu
 
 sweeps: $(VENV)/installed-dev
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -n auto -m slow
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

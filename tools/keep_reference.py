@@ -13,9 +13,12 @@ from pathlib import Path
 import click
 
 from sassbench.analysis.instruction_table import Entry
+from sassbench.analysis.latency import required_distance
+from sassbench.arch import Arch
 from sassbench.files import write_whole
 from sassbench.reporting.report import REFERENCE
 from sassbench.results import Results, Row, load_results
+from sassbench.sass.syntax import parse_instruction
 
 
 def table_text(results: Results) -> str:
@@ -34,8 +37,18 @@ def table_text(results: Results) -> str:
         figures = ["" if row.value is None else f"{round(row.value, 1):g}" for row in shown]
         note = "latency into a plain reader" if to_reader else shown[0].reason
         note = note and note.replace("see memory_latency", loads)
+        note = "; ".join(filter(None, (note, _compilers_stall(shown[0]))))
         writer.writerow([*names, *figures, shown[2].details.get("pipe"), note])
     return text.getvalue()
+
+
+def _compilers_stall(latency: Row) -> str:
+    """Return a note if ptxas leaves more cycles between the two timed lines than the hardware was seen to need."""
+    if latency.value is None or "first" not in latency.details:
+        return ""
+    first, second = (parse_instruction(str(latency.details[line])) for line in ("first", "second"))
+    written = required_distance(first, second, Arch(latency.arch))
+    return f"ptxas writes a stall of {written}, and `check` asks for that" if written > latency.value else ""
 
 
 @click.command(help=__doc__)

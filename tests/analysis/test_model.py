@@ -85,6 +85,11 @@ def test_lookup_gives_the_latency_of_each_memory_level():
     assert "32 cycles from L1" in lookup("LDG.E.128.CONSTANT")[0].note
 
 
+def test_lookup_gives_the_compilers_stall_beside_a_shorter_one_that_was_measured():
+    entry = lookup("HMMA.16816.F32")[0]
+    assert (entry.latency, entry.note) == (16, "ptxas writes a stall of 24, and `check` asks for that")
+
+
 def test_lookup_labels_its_predictions(cli):
     assert {(each.throughput, each.note.split()[0]) for each in lookup("FFMA", arch=75)} == {(64, "predicted")}
     assert "Predicted for sm_75, not measured" in cli("lookup", "FFMA", "--arch", "75")[1]
