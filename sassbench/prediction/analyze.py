@@ -18,7 +18,7 @@ from sassbench.results import Params, Results, Row
 from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import Kernel
 from sassbench.sass.pasted import refuse_ptx
-from sassbench.sass.statements import MAX_SOURCE_BYTES
+from sassbench.sass.statements import MAX_SOURCE_BYTES, plain_text
 from sassbench.sass.syntax import format_instruction
 
 NAME = "analyze"
@@ -94,7 +94,7 @@ def _expanded(content: Content, arch: Arch | None, variables: Variables) -> Iter
     template = to_text(content.whole(MAX_SOURCE_BYTES), file)
     refuse_ptx(template, file)
     for params, (text,) in expansions([(file, template)], variables):
-        is_whole = _WHOLE_KERNEL.search(text)
+        is_whole = _WHOLE_KERNEL.search(plain_text(text, file))
         for kernel in source_kernels(text, arch, file=file) if is_whole else [read_snippet(text, arch, file).body]:
             yield params, kernel
 

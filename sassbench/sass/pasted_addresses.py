@@ -7,6 +7,7 @@ import csv
 import re
 
 from sassbench.errors import AsmError, Problem
+from sassbench.sass.instruction import WORD_BYTES
 from sassbench.sass.kernel import KERNEL_NAME
 
 _HEX = re.compile(r"(?:0x)?([0-9a-fA-F]{1,16})")
@@ -20,10 +21,10 @@ _LONGEST_NAME = 4096
 
 def from_profiler(text: str, file: str) -> str:
     """Convert the CSV of Nsight Compute's source page."""
-    lines, names, columns, start = [], set[str](), (0, 0), None
+    lines, names, columns, start, last = [], set[str](), (0, 0), None, 0
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            cells = next(csv.reader([line]), [])
+            cells = [cell.strip() for cell in next(csv.reader([line]), [])]
         except csv.Error as error:
             raise AsmError([Problem(f"cannot read this line of CSV: {error}", file, number)]) from None
         converted = ""
@@ -35,9 +36,13 @@ def from_profiler(text: str, file: str) -> str:
                 raise AsmError([Problem(advice, file, number)])
             columns = cells.index("Address"), cells.index("Source")
         elif any(columns) and len(cells) > max(columns) and (address := _HEX.fullmatch(cells[columns[0]])):
-            start = int(address[1], 16) if start is None else start
-            converted = _instruction(cells[columns[1]], int(address[1], 16), start)
-        elif start is not None and line.strip() and not line.startswith("=="):
+            place = int(address[1], 16)
+            if start is not None and place != last + WORD_BYTES:
+                advice = "this address does not follow the one before: export the table unsorted and unfiltered"
+                raise AsmError([Problem(advice, file, number)])
+            start, last = place if start is None else start, place
+            converted = _instruction(cells[columns[1]], place, start)
+        elif any(columns) and any(cells) and not line.startswith("=="):
             raise AsmError([Problem("this row of the profiler's table has no address and instruction", file, number)])
         lines.append(converted)
     return "\n".join(lines)

@@ -207,3 +207,22 @@ def test_undeclared_memory_gives_a_warning(line, declaration, warning, count, cl
         file.write_text(head + f"\n{line}" * count + "\nEXIT;")
         results = cli("check", file), cli("asm", file, "-o", output)
         assert [(code, warning in error) for code, _, error in results] == [(0, not head)] * 2
+
+
+@pytest.mark.parametrize(
+    ("addresses", "message"),
+    [("x 0x1010 0x1020", "has no address"), ("0x1010 0x1000 0x1020", "unsorted"), ("0x1000 0x1020 0x1030", "unsorted")],
+)
+def test_no_row_of_a_profilers_table_is_lost_or_moved_in_silence(addresses, message):
+    def table(addresses):
+        rows = zip(addresses.split(), ("MOV R0, RZ", "MOV R1, R0", "EXIT"), strict=True)
+        return '"Address","Source"\n' + "".join(f'" {address} ","{code}"\n,\n' for address, code in rows)
+
+    assert "MOV R0, RZ" in disassemble(assemble(table("0x1000 0x1010 0x1020"), arch=90))
+    with pytest.raises(AsmError, match=message):
+        assemble(table(addresses), arch=90)
+
+
+def test_analyze_finds_a_kernel_whatever_its_line_ends():
+    lines = ["// a comment", ".kernel own", "MOV R0, RZ;", "EXIT;"]
+    assert {analyze(end.join(lines)).rows[0].params["kernel"] for end in ("\n", "\r\n", "\r")} == {"own"}
