@@ -16,9 +16,11 @@ EMPTY = 'extern "C" __global__ void k(int* p) { *p = 1; }'
 
 @pytest.mark.slow
 @pytest.mark.parametrize("arch", SHARING, ids=str)
-def test_tables_are_shared_only_where_nvdisasm_reads_both_alike(arch):
-    if not find_nvdisasm(arch):
+def test_tables_are_shared_only_where_nvdisasm_reads_both_alike(arch, monkeypatch):
+    if not (program := find_nvdisasm(arch)):
         pytest.skip(f"no nvdisasm here reads {arch}")
+    # Two versions name some special registers differently, so one version must read both.
+    monkeypatch.setattr("sassbench.toolchain.nvdisasm.find_nvdisasm", lambda _: program)
     words = list(random_words(table_owner(arch), 2))
     assert read_words(words, arch) == read_words(words, table_owner(arch))
 
