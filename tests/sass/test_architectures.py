@@ -17,7 +17,7 @@ EMPTY = 'extern "C" __global__ void k(int* p) { *p = 1; }'
 @pytest.mark.slow
 @pytest.mark.parametrize("arch", SHARING, ids=str)
 def test_tables_are_shared_only_where_nvdisasm_reads_both_alike(arch, monkeypatch):
-    if not (program := find_nvdisasm(arch)):
+    if not (program := find_nvdisasm(max(arch, table_owner(arch)))):
         pytest.skip(f"no nvdisasm here reads {arch}")
     # Two versions name some special registers differently, so one version must read both.
     monkeypatch.setattr("sassbench.toolchain.nvdisasm.find_nvdisasm", lambda _: program)
